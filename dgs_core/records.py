@@ -75,6 +75,7 @@ class TaskBrief(Struct, frozen=True):
         template: The seed heuristic as a stand-alone module: imports, helpers and the function.
         features: The task's `FEATURES`, for the built-in generator; empty if it declares none.
         packages: Importable names allowed beyond NumPy, SciPy and the standard library.
+        starts: The user's existing heuristics, which take the place of the first samples.
     """
 
     name: str
@@ -83,6 +84,7 @@ class TaskBrief(Struct, frozen=True):
     template: str
     features: dict[str, Any] = {}
     packages: tuple[str, ...] = ()
+    starts: tuple[Program, ...] = ()
 
 
 class HeuristicCall(Struct, frozen=True):
