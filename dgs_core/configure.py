@@ -11,6 +11,7 @@ import msgspec
 
 from dgs_core.config import Settings
 from dgs_core.errors import InputError, unknown_name
+from dgs_core.generators.mixture import model_weights, models_as_text
 from dgs_core.methods import canonical_name, preset_named
 from dgs_core.operators import OPERATORS
 from dgs_core.records import BUILT_IN
@@ -56,7 +57,10 @@ def full_name(name: str) -> str:
 
 def named(tree: Mapping[str, Any]) -> Values:
     """Nested or short names, as full dotted ones."""
-    return {full_name(name): value for name, value in _dotted(tree)}
+    values = {full_name(name): value for name, value in _dotted(tree)}
+    if "llm.model" in values:
+        values["llm.model"] = models_as_text(values["llm.model"])
+    return values
 
 
 def parse_assignments(assignments: Iterable[str]) -> Values:
@@ -161,6 +165,8 @@ def _check_combinations(settings: Settings) -> None:
             raise unknown_name("operator in search.operators", operator, with_parents)
     if len(set(settings.search.operators)) < len(settings.search.operators):
         raise InputError("search.operators names an operator twice. Name each once.")
+    if settings.llm.model:
+        model_weights(settings.llm.model)
     if settings.llm.base_url and not settings.llm.model:
         raise InputError("--base-url needs the model to ask there. Add --llm MODEL.")
     if settings.test and settings.test_sets != "default":

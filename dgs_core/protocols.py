@@ -15,10 +15,6 @@ if TYPE_CHECKING:
 class Generator(Protocol):
     """Writes candidate programs."""
 
-    @property
-    def name(self) -> str:
-        """`built-in`, or the model's name."""
-
     def check(self) -> None:
         """Raise a `DgsError` if no sample could be had. Spends nothing."""
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from urllib.parse import quote, unquote
 
-__all__ = ["MASK", "api_key", "redact_url", "scrub"]
+__all__ = ["MASK", "api_key", "reason_of", "redact_url", "scrub"]
 
 # An identifier, so that a masked program or URL still parses.
 MASK = "REDACTED"
@@ -48,6 +48,12 @@ def scrub(text: str, *urls: str | None, words_too: bool = False) -> str:
         elif words_too and len(secret) >= 4:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
     return text
+
+
+def reason_of(error: BaseException, *urls: str | None) -> str:
+    """A library's error as a clause of one of our messages: its first line, without secrets."""
+    line = scrub(str(error), *urls).strip().partition("\n")[0]
+    return line[:300].rstrip(".") or type(error).__name__
 
 
 def _is_distinctive(secret: str) -> bool:

@@ -4,13 +4,20 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dgs_core.gains import Gain
 from dgs_core.records import Failure
 
 Status = Literal["finished", "stopped", "failed", "running"]
 
 
 class Best(Struct, frozen=True):
-    """The winner. A test score is None where it failed that set; `test_failures` says why."""
+    """The winner.
+
+    Attributes:
+        test_scores: None where it failed that set; `test_failures` says why.
+        test_gains: Over the seed, on each set where both have a score.
+        warning: Why it may be no better than what you had. Empty if there is no such reason.
+    """
 
     id: str
     step: int
@@ -20,6 +27,8 @@ class Best(Struct, frozen=True):
     test_scores: dict[str, float | None]
     test_failures: dict[str, Failure]
     path: str | None
+    test_gains: dict[str, Gain] = {}
+    warning: str = ""
 
 
 class RunSummary(Struct, frozen=True, kw_only=True):
@@ -28,7 +37,8 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     Attributes:
         message: Why the run ended.
         generator: `built-in` or the model; in a fork that changed it, each one, joined by ` + `.
-        samples: Candidates asked of the generator, valid or not. A fork's include its parent's.
+        samples: Candidates asked of the generator, valid or not, and the task's starting
+            heuristics. A fork's include its parent's.
         llm_calls: Replies bought by this run. Like `tokens` and `cost_usd`, a fork's own.
         tokens: As reported by the endpoint; None if it never reported any.
         cost_usd: None if a price, or any reply's usage, is unknown.

@@ -98,7 +98,7 @@ def describe(history: History, blobs: Blobs, candidate: Candidate) -> Ancestor:
     step, program, evaluation = candidate.step, candidate.program, candidate.evaluation
     decided = history.decided.get(step)
     reply = _NO_REPLY if candidate.sample is None else history.reply(step, candidate.sample)
-    scored = history.result(SCORE_ACTIONS, step)
+    scored = None if history.start_at(step) else history.result(SCORE_ACTIONS, step)
     others = from_csv(blobs.get(scored.table), best=RUNNERS_UP + 1) if scored else []
     runners_up = [row for row in others if row.action != candidate.action]
     return Ancestor(

@@ -40,6 +40,7 @@ class StoredRun:
         """Every blob that the run refers to, with the step that made it."""
         history = self.history
         yield from ((None, name) for name in history.started.task.sources.values())
+        yield from ((None, name) for name in history.pictures.values())
         for step, call in sorted({(step, call) for step, _, call in history.staged}):
             for stage in _STORING_STAGES:
                 yield from ((step, name) for name in blobs_of(history.result(stage, step, call)))

@@ -45,10 +45,6 @@ class EndpointGenerator:
         self._output_limit = settings.max_output_tokens
         self._ignores_limit = False
 
-    @property
-    def name(self) -> str:
-        return self._model
-
     def check(self) -> None:
         """Ask for the list of models, which is free. Only silence or a rejected key fails."""
         timeout = min(_CHECK_SECONDS, self._settings.request_timeout)

@@ -80,7 +80,7 @@ class Context:
         self.archive = Archive(recorder.history.seed)
         self.step = 0
         self.window: deque[InFlight] = deque()
-        self._steps_on_record = len(recorder.history.committed)
+        self._first_new_sample = max(len(recorder.history.committed), len(self.task.brief.starts))
         self._has_made_one_valid = False
         self._questions: Counter[int] = Counter()
         self._running: set[Future[Any]] = set()
@@ -121,11 +121,12 @@ class Context:
         step = oldest.decided.step
         for candidate in self.recorder.keep(history.committed.get(step), oldest.outcome).candidates:
             self.archive.add(candidate)
-            # What a fork inherits says nothing of the generator that it uses now.
-            is_own = moment(step, GENERATE.name) >= history.own_start
+            # What a fork inherits, or the task supplies, says nothing of the generator in use.
+            is_own = moment(step, GENERATE.name) >= history.own_start and not history.start_at(step)
             self._has_made_one_valid |= is_own and candidate.score is not None
-        if step + 1 - self._steps_on_record >= PATIENCE and not self._has_made_one_valid:
-            raise NoValidProgram(f"The first {step + 1 - history.own_start[0]} samples all failed.")
+        if step + 1 - self._first_new_sample >= PATIENCE and not self._has_made_one_valid:
+            first = max(history.own_start[0], len(self.task.brief.starts))
+            raise NoValidProgram(f"The first {step + 1 - first} samples all failed.")
 
     def begin(self, work: Callable[[], T]) -> Callable[[], T]:
         """Start work in the background. Returns the function that waits for its result."""

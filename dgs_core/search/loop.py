@@ -15,6 +15,7 @@ from dgs_core.search.ledger import CapReached
 from dgs_core.search.recorder import Job
 from dgs_core.stages import ENCODE, EVALUATE, GENERATE
 from dgs_core.store.events import Committed, Decided
+from dgs_core.store.history import GIVEN, START
 
 
 class SearchLoop:
@@ -65,6 +66,9 @@ class SearchLoop:
 
     def _decide(self, step: int, proposal: Proposal) -> Decided:
         def decide() -> Decided:
+            if self._history.start_at(step):
+                # Every method begins with samples that it merely collects, so none needs to know.
+                return Decided(step, Action(START), "")
             action, brief = proposal.action, self._context.task.brief
             prompt = proposal.prompt or build_prompt(brief, action.operator, self._parents(action))
             return Decided(step, action, prompt, proposal.temperature_offset)
@@ -79,7 +83,9 @@ class SearchLoop:
         if step in self._history.committed:
             return InFlight(decided, partial(self._carry_out, decided, None))
         order = None
-        if (step, GENERATE.name, 0) not in self._history.staged:
+        if start := self._history.start_at(step):
+            order = Job(start, lambda: Reply(start.code, GIVEN))
+        elif (step, GENERATE.name, 0) not in self._history.staged:
             settings = self._history.settings_at(step, GENERATE.name)
             request = Request(
                 prompt=decided.prompt,
@@ -98,7 +104,8 @@ class SearchLoop:
         else:
             reply = self._recorder.stage(GENERATE, step, lambda: order)
         name = "p" + digest(step, action, reply.text)[:10]
-        program = extract(reply, self._context.task.brief, self._parents(action))
+        brief = self._context.task.brief
+        program = self._history.start_at(step) or extract(reply, brief, self._parents(action))
         if isinstance(program, Failure):
             return Committed(step, (Candidate(name, step, action, 0, None, None, program),))
         self._context.halt.check()

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Raw, Struct
 
 from dgs_core.config import Settings
+from dgs_core.gains import Gain
 from dgs_core.records import Action, Candidate, Evaluation, TaskBrief, Usage
 from dgs_core.summary import RunSummary
 
@@ -114,10 +115,20 @@ class Committed(_Event, frozen=True):
 
 
 class Tested(_Event, frozen=True):
+    """`gain` is over the seed, which is tested first."""
+
     program: str
     test_set: str
     evaluation: Evaluation
     seconds: float
+    gain: Gain | None = None
+
+
+class Drawn(_Event, frozen=True):
+    """`picture` is the blob of a PNG: the program's solution of the first training instance."""
+
+    program: str
+    picture: str
 
 
 class Ended(_Event, frozen=True):
@@ -128,4 +139,6 @@ class Ended(_Event, frozen=True):
     exported: str | None = None
 
 
-Event = Started | Opened | Staged | Decided | Reserved | Unanswered | Committed | Tested | Ended
+Event = (
+    Started | Opened | Staged | Decided | Reserved | Unanswered | Committed | Tested | Drawn | Ended
+)

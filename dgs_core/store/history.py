@@ -8,12 +8,14 @@ import msgspec
 
 from dgs_core.config import Settings
 from dgs_core.errors import DamagedRunError
+from dgs_core.gains import Gain, doubts_about
 from dgs_core.records import BUILT_IN, Action, Candidate, Evaluation, Program, Reply
 from dgs_core.stages import ASK, EVALUATE, GENERATE, TEST, Result, Stage, moment
 from dgs_core.store.accounts import Accounts
 from dgs_core.store.events import (
     Committed,
     Decided,
+    Drawn,
     Ended,
     Opened,
     Reserved,
@@ -26,6 +28,8 @@ from dgs_core.store.journal import Entry
 from dgs_core.summary import Best, RunSummary, Status
 
 SEED = "seed"
+# The operator and the model on record for a heuristic that the task starts from.
+START, GIVEN = "start", "task"
 
 
 class History:
@@ -43,6 +47,8 @@ class History:
         self.committed: dict[int, Committed] = {}
         self.candidates: dict[str, Candidate] = {}
         self.tested: dict[str, dict[str, Evaluation]] = defaultdict(dict)
+        self.gains: dict[str, dict[str, Gain]] = defaultdict(dict)
+        self.pictures: dict[str, str] = {}
         self.ended: Ended | None = None
         self.exported: str | None = None
         self.accounts = Accounts()
@@ -89,6 +95,11 @@ class History:
         program = Program(self.started.task.brief.template)
         return Candidate(SEED, -1, Action(SEED), None, program, self.started.seed_evaluation, None)
 
+    def start_at(self, step: int) -> Program | None:
+        """The task's starting heuristic that takes the place of this step's sample, if any."""
+        starts = self.started.task.brief.starts
+        return starts[step] if 0 <= step < len(starts) else None
+
     def candidate(self, name: str) -> Candidate:
         return self.seed if name == SEED else self.candidates[name]
 
@@ -131,7 +142,10 @@ class History:
                 self._apply_commit(event)
             case Tested():
                 self.tested[event.program][event.test_set] = event.evaluation
+                self.gains[event.program] |= {event.test_set: event.gain} if event.gain else {}
                 self.seconds[TEST.name] += event.seconds
+            case Drawn():
+                self.pictures[event.program] = event.picture
             case Ended():
                 self.ended = event
                 self.exported = event.exported or self.exported
@@ -184,7 +198,7 @@ class History:
             seed_test_scores={name: test.score for name, test in self.tested[SEED].items()},
             curve=tuple(self.curve),
             seconds={stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
-            best=self._summarise_best(),
+            best=self._summarise_best(status),
             parent_run_id=forks[-1].run_id if forks else None,
             study=self.started.study,
         )
@@ -195,12 +209,13 @@ class History:
             self.reply(step, call).model
             for step, stage, call in (self.staged if self.started.forks else ())
             if stage == GENERATE.name
+            and not self.start_at(step)
             and moment(step, stage) < self.own_start
             and self.settings_at(step, stage).llm.model != model
         ]
         return dict.fromkeys([*inherited, model or BUILT_IN])
 
-    def _summarise_best(self) -> Best | None:
+    def _summarise_best(self, status: Status) -> Best | None:
         best = self.best
         if best is None or best.score is None or best.program is None:
             return None
@@ -214,7 +229,20 @@ class History:
             test_scores={name: test.score for name, test in tests.items()},
             test_failures={name: test.failure for name, test in tests.items() if test.failure},
             path=None,
+            test_gains=dict(self.gains[best.id]),
+            warning=self._warning(best, best.score, status),
         )
+
+    def _warning(self, best: Candidate, score: float, status: Status) -> str:
+        seed, tests = self.started.seed_evaluation.score, self.tested[best.id]
+        if seed is not None and score <= seed:
+            return "No program beat the seed heuristic on the training set."
+        doubts = doubts_about(self.gains[best.id], [n for n, test in tests.items() if test.failure])
+        if self.start_at(best.step):
+            doubts.insert(0, "The winner is one of your starting heuristics: no program beat it.")
+        if not tests and status == "finished" and self.settings.test_sets != "none":
+            doubts.append("Without a test set, nothing shows that the gain carries over.")
+        return " ".join(doubts)
 
 
 class _Share(msgspec.Struct):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dgs_core.errors import DgsError, InputError
 from dgs_core.store.blobs import BlobFolder
 from dgs_core.store.events import Ended
-from dgs_core.store.files import writing
+from dgs_core.store.files import only_writer
 from dgs_core.store.history import History
 from dgs_core.store.journal import JournalReader, last_event
 from dgs_core.summary import RunSummary
@@ -62,25 +62,8 @@ class RunFolder:
             return replace(summary, best=replace(summary.best, path=str(self.winner)))
         return summary
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the run's one writer. The system frees the lock when the process dies."""
-        from filelock import FileLock, Timeout
-
-        # The wait outlasts a reader that is only asking `is_locked`.
-        lock = FileLock(self._lock, timeout=1)
-        with writing(self._lock):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise DgsError(
-                    f"Run {self.run_id} is running in another process. Wait for it, or stop it."
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return only_writer(self._lock, f"Run {self.run_id}")
 
     def is_locked(self) -> bool:
         from filelock import FileLock, Timeout

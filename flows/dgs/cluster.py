@@ -25,6 +25,7 @@ from dgs_core.keys import digest
 from dgs_core.protocols import Evaluator
 from dgs_core.records import Evaluation
 from dgs_core.search.threads import Halt
+from dgs_core.secrets import reason_of
 from dgs_evaluators.loading import Task
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class Cluster:
         except InfrastructureError:
             raise
         except Exception as error:
-            reason = str(error).partition("\n")[0].rstrip(".")
+            reason = reason_of(error)
             raise InfrastructureError(
                 f"The Dask cluster at {self._address} failed: {type(error).__name__}: {reason}. "
                 "Check that it is up, and that every worker has dgs installed."

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from difflib import unified_diff
 from itertools import islice
 
+from msgspec.structs import replace
+
 from dgs_core.audit.stored import StoredRun
 from dgs_core.config import SandboxChoice, Settings
 from dgs_core.encoders import make_encoder
 from dgs_core.errors import InputError
+from dgs_core.generators.mixture import Mixture, model_weights
 from dgs_core.methods import uses_encoder
 from dgs_core.protocols import Encoder, Generator
 from dgs_core.records import Evaluation
@@ -123,15 +126,19 @@ def _endpoint(settings: Settings, base_url: str | None) -> Generator:
     from dgs_core.generators.endpoint import EndpointGenerator
 
     capped = settings.max_tokens is not None or settings.max_cost is not None
-    generator = EndpointGenerator(
-        settings.llm, base_url=_real_url(settings.llm.base_url, base_url), capped=capped
-    )
-    if settings.max_cost is not None and not generator.price_known:
-        raise InputError(
-            f"--max-cost needs the price of {settings.llm.model}, which is unknown. Give it in "
-            "dollars per million tokens: --set llm.input_price=X --set llm.output_price=Y."
+    url = _real_url(settings.llm.base_url, base_url)
+    weighted: dict[Generator, float] = {}
+    for model, weight in model_weights(settings.llm.model or "").items():
+        generator = EndpointGenerator(
+            replace(settings.llm, model=model), base_url=url, capped=capped
         )
-    return generator
+        if settings.max_cost is not None and not generator.price_known:
+            raise InputError(
+                f"--max-cost needs the price of {model}, which is unknown. Give it in "
+                "dollars per million tokens: --set llm.input_price=X --set llm.output_price=Y."
+            )
+        weighted[generator] = weight
+    return Mixture(weighted)
 
 
 def _real_url(stored: str | None, given: str | None) -> str | None:

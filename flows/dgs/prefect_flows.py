@@ -17,6 +17,7 @@ from dgs.engines import Search
 from dgs.executor import PrefectExecutor
 from dgs.progress import Progress
 from dgs_core.errors import InfrastructureError
+from dgs_core.secrets import reason_of
 from dgs_core.stages import STAGE_NAMES
 from dgs_core.store.history import History
 from dgs_core.store.workspace import Workspace
@@ -67,7 +68,7 @@ def in_flow(
             retries=0,
         )()
     except Exception as error:
-        reason = str(error).partition("\n")[0] or type(error).__name__
+        reason = reason_of(error)
         if not outcome:
             raise InfrastructureError(f"Prefect could not start the flow: {reason}") from error
         if outcome[0] is not None:

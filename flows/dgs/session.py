@@ -14,6 +14,7 @@ from dgs.errors import Interrupted, RunFailed
 from dgs.progress import Progress
 from dgs_core.errors import DgsError, InfrastructureError, InputError
 from dgs_core.export import winner_file
+from dgs_core.gains import gain_over
 from dgs_core.methods import method_named
 from dgs_core.protocols import Evaluator
 from dgs_core.search.context import Context, NoValidProgram
@@ -144,7 +145,9 @@ class Session:
         evaluation, _ = self._recorder.executor.run(
             TEST, f"{test_set}: {program}", cache_key(TEST, job.inputs), lambda _: job.compute()
         )
-        self._recorder.append(Tested(program, test_set, evaluation, time.perf_counter() - start))
+        seconds, seed = time.perf_counter() - start, self._history.tested[SEED].get(test_set)
+        gain = gain_over(seed, evaluation, evaluator.weights) if seed else None
+        self._recorder.append(Tested(program, test_set, evaluation, seconds, gain))
 
     def _example_failure(self) -> str:
         failed = next((c for c in reversed(self._history.candidates.values()) if c.failure), None)

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 
 import psutil
 
-from dgs_core.secrets import scrub
+from dgs_core.secrets import reason_of
 from dgs_mlflow.link import own_tracking_uri
 
 
@@ -22,5 +22,5 @@ def run_quietly(work: Callable[[], None]) -> None:
         with redirect_stdout(sys.stderr):
             work()
     except Exception as error:
-        print(scrub(str(error), own_tracking_uri()).partition("\n")[0][:300])
+        print(reason_of(error, own_tracking_uri()))
         sys.exit(1)

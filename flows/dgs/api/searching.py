@@ -15,12 +15,15 @@ from dgs_core.summary import RunSummary
 if TYPE_CHECKING:
     from dgs.launch import Launch
 
+# One model, several of equal weight, or each with its weight.
+Models = str | Sequence[str] | Mapping[str, float]
+
 
 def run(
     task: StrPath,
     *,
     method: str | None = None,
-    llm: str | None = None,
+    llm: Models | None = None,
     base_url: str | None = None,
     budget: int | None = None,
     max_evals: float | None = None,
@@ -83,7 +86,7 @@ def resume(
     max_evals: float | None = None,
     max_tokens: int | None = None,
     max_cost: float | None = None,
-    llm: str | None = None,
+    llm: Models | None = None,
     base_url: str | None = None,
     encoder: str | None = None,
     sandbox: SandboxChoice | None = None,
@@ -120,7 +123,7 @@ def rerun(
     max_evals: float | None = None,
     max_tokens: int | None = None,
     max_cost: float | None = None,
-    llm: str | None = None,
+    llm: Models | None = None,
     base_url: str | None = None,
     encoder: str | None = None,
     sandbox: SandboxChoice | None = None,
@@ -154,6 +157,9 @@ def given_values(assigned: Mapping[str, Any] | None, /, **arguments: Any) -> dic
     from dgs_core.configure import named, relative_to
 
     given = {name: value for name, value in arguments.items() if value is not None}
+    if "llm" in given:
+        # Under that name, a dict of weights would be taken for the group of settings.
+        given["model"] = given.pop("llm")
     return relative_to(Path.cwd(), named(given) | named(assigned or {}))
 
 

@@ -55,13 +55,15 @@ def _winner(run: RunSummary) -> list[str]:
     best = run.best
     if best is None:
         return []
-    rows = [("Higher is better", "best", "seed"), *score_rows(run, best)]
+    rows = [
+        ("Higher is better", "best", "seed", "gain" if best.test_gains else ""),
+        *score_rows(run, best),
+    ]
     lines = ["", f"Best: {best.id}, from step {best.step}. {best.idea}"]
     lines += [f"File: {best.path}"] if best.path else []
     lines += ["", *table(rows, "  ")]
     lines += [f"It failed on {name}: {fail.message}" for name, fail in best.test_failures.items()]
-    if run.seed_score is not None and best.score <= run.seed_score:
-        lines.append("No program beat the seed heuristic on the training set.")
+    lines += ["", f"Warning: {best.warning}"] if best.warning else []
     return lines
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from dgs.environment import child_environment, prepare_environment
 from dgs.servers.local import Address, LocalServer
 from dgs_core.errors import InfrastructureError
-from dgs_core.secrets import redact_url, scrub
+from dgs_core.secrets import reason_of, redact_url
 from dgs_core.store.files import writing
 from dgs_core.store.workspace import Workspace
 
@@ -99,7 +99,7 @@ def _check_own_server() -> None:
         with get_client(sync_client=True) as client:
             client.read_flows(limit=1)
     except Exception as error:
-        reason = scrub(str(error), url).partition("\n")[0]
+        reason = reason_of(error, url)
         raise InfrastructureError(
             f"The Prefect server at {redact_url(url)} cannot be used: {reason}. "
             "Start it, unset PREFECT_API_URL to use a local one, or pass --engine inline."

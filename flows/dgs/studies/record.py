@@ -2,18 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from statistics import fmean
 
 import msgspec
-from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from dgs.studies.design import Caps
 from dgs.studies.summary import CellSummary, MeanScore, StudySummary, status_of
-from dgs_core.errors import DamagedRunError, DgsError
-from dgs_core.store.files import write_atomically, writing
+from dgs_core.errors import DamagedRunError
+from dgs_core.store.files import only_writer, write_atomically
 from dgs_core.store.workspace import Workspace
 from dgs_core.summary import RunSummary
 
@@ -80,23 +79,9 @@ class StudyFolder:
     def write(self, record: StudyRecord) -> None:
         write_atomically(self._file, msgspec.json.format(msgspec.json.encode(record)))
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Two processes would each spend what is left under the cap."""
-        lock = FileLock(self.path / "lock", timeout=0)
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise DgsError(
-                    f"Study {self.path.name} is running in another process. "
-                    "Wait for it, or stop it."
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+        return only_writer(self.path / "lock", f"Study {self.path.name}")
 
 
 def study_names(workspace: Workspace) -> list[str]:

@@ -20,7 +20,7 @@ from dgs.studies.conduct import Study
 from dgs.studies.design import Request, study_name
 from dgs.studies.summary import Schedule, StudyProgress
 from dgs_core.errors import InfrastructureError, InputError, unknown_name
-from dgs_core.secrets import scrub
+from dgs_core.secrets import reason_of
 from dgs_core.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def serve(request: Request, cron: str, timezone: str, progress: StudyProgress) -
         try:
             asyncio.run(_run_firings(schedule, announce))
         except Exception as error:
-            reason = scrub(str(error), own_prefect_url()).partition("\n")[0]
+            reason = reason_of(error, own_prefect_url())
             raise InfrastructureError(
                 f"Prefect failed, so {name} is no longer served: {reason}. Schedule it again."
             ) from error
