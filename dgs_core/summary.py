@@ -1,5 +1,6 @@
 """A run at a glance: what `run`, `resume`, `rerun`, `show` and `runs` return."""
 
+import os
 from typing import Literal
 
 from msgspec import Struct
@@ -76,3 +77,11 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     best: Best | None
     parent_run_id: str | None
     study: str | None
+
+
+# A run's id, a unique prefix of it, `latest`, a file that stands for it, or its summary.
+RunName = str | os.PathLike[str] | RunSummary
+
+
+def run_name(run: RunName) -> str:
+    return run.run_id if isinstance(run, RunSummary) else os.fspath(run)

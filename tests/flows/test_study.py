@@ -10,7 +10,7 @@ import pytest
 import dgs
 from support.cli import dgs_cli, finish, start_dgs, wait_for
 from support.endpoint import MODEL, ScriptedEndpoint, hang, raw_json, status
-from support.runs import course, files_holding, quick, reply
+from support.runs import course, files_holding, history, quick, reply
 from support.studies import PAID, answer, cost_billed, write_study
 
 
@@ -53,6 +53,15 @@ def test_each_cell_equals_the_same_run_made_alone(tmp_path, task_file, workspace
     for mean in summary.means:
         scores = [cell.run.best.score for cell in summary.cells if cell.method == mean.method]
         assert (mean.score, mean.seeds) == (fmean(scores), 2)
+
+
+def test_a_program_that_two_runs_share_is_scored_once(tmp_path, task_file, workspace):
+    file = write_study(tmp_path, task_file, methods=["iid", "h1"], seeds=1, budget=5)
+    summary = dgs.study(file, workspace=workspace, engine="inline")
+    stored = [history(workspace, run_id) for run_id in ids(summary)]
+    cached = [[run.staged[step, "evaluate", 0].cached for step in range(5)] for run in stored]
+    assert cached == [[False] * 5, [True] * 3 + [False] * 2]
+    assert [cell.run.evaluations for cell in summary.cells] == [5, 5]
 
 
 def test_running_again_adds_only_the_new_seeds(study, workspace):

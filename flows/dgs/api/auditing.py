@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from dgs_core.config import SandboxChoice
 from dgs_core.errors import DamagedRunError, InputError
 from dgs_core.store.workspace import StrPath, Workspace
-from dgs_core.summary import RunSummary
+from dgs_core.summary import RunName, RunSummary, run_name
 
 if TYPE_CHECKING:
     from dgs_core.audit.lineage import Ancestor
@@ -32,10 +31,10 @@ def runs(*, workspace: StrPath | None = None) -> list[RunSummary]:
     return sorted(summaries, key=lambda summary: summary.started)
 
 
-def show(run: StrPath, *, workspace: StrPath | None = None) -> RunSummary:
+def show(run: RunName, *, workspace: StrPath | None = None) -> RunSummary:
     from dgs_core.audit.stored import is_pack, open_run
 
-    name, place = os.fspath(run), Workspace(workspace)
+    name, place = run_name(run), Workspace(workspace)
     if not is_pack(name):
         return place.find(name).summary()
     history = open_run(name, place).history
@@ -43,7 +42,7 @@ def show(run: StrPath, *, workspace: StrPath | None = None) -> RunSummary:
 
 
 def lineage(
-    run: StrPath, program: str | int | None = None, *, workspace: StrPath | None = None
+    run: RunName, program: str | int | None = None, *, workspace: StrPath | None = None
 ) -> list[Ancestor]:
     """A program's ancestry, ancestors first.
 
@@ -56,7 +55,7 @@ def lineage(
     from dgs_core.export import origin_of
     from dgs_mlflow.link import artifact_folder
 
-    name, place = os.fspath(run), Workspace(workspace)
+    name, place = run_name(run), Workspace(workspace)
     if name.lower().endswith(".py"):
         name, exported = origin_of(Path(name))
         program = exported if program is None else program
@@ -71,7 +70,7 @@ def lineage(
 
 
 def replay(
-    run: StrPath,
+    run: RunName,
     *,
     evaluate: bool = False,
     task: StrPath | None = None,
@@ -91,7 +90,7 @@ def replay(
     if not evaluate and (task or train or sandbox):
         raise InputError("--task, --train and --sandbox serve to run programs. Add --evaluate.")
     try:
-        stored = open_run(os.fspath(run), Workspace(workspace))
+        stored = open_run(run_name(run), Workspace(workspace))
     except DamagedRunError as error:
         return replaying.Replay(False, 0, replaying.Divergence(None, "journal", str(error)))
     if not evaluate:
@@ -102,17 +101,17 @@ def replay(
         return replaying.replay(stored, bench.evaluator)
 
 
-def pack(run: str, output: StrPath | None = None, *, workspace: StrPath | None = None) -> Path:
+def pack(run: RunName, output: StrPath | None = None, *, workspace: StrPath | None = None) -> Path:
     """Write one file that `show`, `lineage` and `replay` read anywhere. By default `RUN.dgs`."""
     from dgs_core.audit import stored
 
-    opened = stored.open_run(run, Workspace(workspace))
+    opened = stored.open_run(run_name(run), Workspace(workspace))
     return stored.pack(opened, Path(output) if output else None)
 
 
-def surrogate(run: StrPath, step: int, *, workspace: StrPath | None = None) -> SurrogateVersion:
+def surrogate(run: RunName, step: int, *, workspace: StrPath | None = None) -> SurrogateVersion:
     """Load the surrogates that chose a step's action."""
     from dgs_core.audit.stored import open_run
     from dgs_core.audit.surrogate_versions import SurrogateVersion
 
-    return SurrogateVersion(open_run(os.fspath(run), Workspace(workspace)), step)
+    return SurrogateVersion(open_run(run_name(run), Workspace(workspace)), step)

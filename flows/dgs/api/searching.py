@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dgs.progress import Progress
 from dgs_core.config import SandboxChoice, TestSets
 from dgs_core.store.workspace import StrPath, Workspace
-from dgs_core.summary import RunSummary
+from dgs_core.summary import RunName, RunSummary, run_name
 
 if TYPE_CHECKING:
     from dgs.launch import Launch
@@ -80,7 +80,7 @@ def run(
 
 
 def resume(
-    run: str,
+    run: RunName,
     *,
     budget: int | None = None,
     max_evals: float | None = None,
@@ -97,7 +97,7 @@ def resume(
     progress: Progress | None = None,
 ) -> RunSummary:
     """Finish a stopped run, or extend a finished one. The caps are totals for the whole run."""
-    folder = Workspace(workspace).find(run)
+    folder = Workspace(workspace).find(run_name(run))
     from dgs import launch
 
     changes = given_values(
@@ -115,7 +115,7 @@ def resume(
 
 
 def rerun(
-    run: str,
+    run: RunName,
     *,
     from_step: int,
     stage: str | None = None,
@@ -134,7 +134,7 @@ def rerun(
     progress: Progress | None = None,
 ) -> RunSummary:
     """Fork a run, keeping its first `from_step` samples and that step's stages before `stage`."""
-    folder = Workspace(workspace).find(run)
+    folder = Workspace(workspace).find(run_name(run))
     from dgs.launch import fork
 
     changes = given_values(

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from dgs_core.errors import DgsError
 from dgs_core.store.workspace import StrPath, Workspace
+from dgs_core.summary import RunName, run_name
 
 _UI_HOURS = 12
 
@@ -53,12 +54,13 @@ def stop(*, workspace: StrPath | None = None) -> list[str]:
     return [name for name, server in servers.items() if server.stop()]
 
 
-def mirror(*runs: str, workspace: StrPath | None = None) -> list[str]:
+def mirror(*runs: RunName, workspace: StrPath | None = None) -> list[str]:
     """Bring MLflow up to date from the journals of these runs, or of all. Returns their ids."""
     from dgs.tracking import MirrorProcess
 
     place = Workspace(workspace)
-    run_ids = [folder.run_id for folder in (map(place.find, runs) if runs else place.runs())]
+    folders = [place.find(run_name(run)) for run in runs] or place.runs()
+    run_ids = [folder.run_id for folder in folders]
     if run_ids:
         MirrorProcess(place, run_ids).finish()
     return run_ids

@@ -19,7 +19,7 @@ from dgs_core.store.history import History
 _FAILURES_SHOWN = 10
 
 
-class _StudyDisplay(LiveDisplay, dgs.StudyProgress):
+class StudyDisplay(LiveDisplay, dgs.StudyProgress):
     def note(self, text: str) -> None:
         self._say(text)
 
@@ -36,7 +36,7 @@ class _StudyDisplay(LiveDisplay, dgs.StudyProgress):
 
 
 def study(**options: Any) -> Output:
-    with _StudyDisplay() as display:
+    with StudyDisplay() as display:
         try:
             summary, status = dgs.study(progress=display, **options), 0
         except dgs.StudyFailed as failed:
@@ -68,7 +68,7 @@ def schedule(
     if remove is not None:
         gone = dgs.unschedule(remove, workspace=options["workspace"])
     else:
-        with _StudyDisplay() as display:
+        with StudyDisplay() as display:
             gone = dgs.schedule(str(file), cron=str(cron), progress=display, **options)
     return Output(gone, f"The schedule {gone.name} is removed. The studies that it ran are kept.")
 

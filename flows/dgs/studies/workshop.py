@@ -17,6 +17,7 @@ from dgs.launch import Facilities, Launch
 from dgs.progress import Progress
 from dgs.studies.plan import CARRIED_OVER, method_digest
 from dgs.studies.record import StudyFolder
+from dgs.studies.score_cache import ScoreCache
 from dgs_core.config import SandboxChoice, Settings
 from dgs_core.configure import values_of
 from dgs_core.errors import DgsError, InfrastructureError, InputError
@@ -63,6 +64,7 @@ class Workshop(Facilities):
         self._order: Order | None = None
         self._warm: dict[str, tuple[ExitStack, Equipment]] = {}
         self._encoders: dict[str, Encoder] = {}
+        self._scores = ScoreCache()
 
     def finish(self, order: Order, progress: Progress, base_url: str | None) -> Fault | None:
         """Start the run or resume it, so that doing this twice does no harm."""
@@ -133,7 +135,7 @@ class Workshop(Facilities):
         self, name: str, workspace: Workspace, progress: Progress, meanwhile: Callable[[], object]
     ) -> AbstractContextManager[Engine]:
         if self._order is None or self._order.pages is None:
-            return super().engine(name, workspace, progress, meanwhile)
+            return nullcontext(lambda history, search: search(self._scores, None))
         from dgs.prefect_flows import search_in_flow
 
         pages = self._order.pages
