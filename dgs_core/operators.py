@@ -22,6 +22,10 @@ __all__ = [
 
 # DGS scores every set of this many programs in the pool, and their number grows fast.
 MAX_ARITY = 3
+_COST = (
+    "The result is a cost: the lower, the better. Any score that you are shown is that cost "
+    "negated, so a higher score is better."
+)
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,7 @@ def sample_prompt(brief: TaskBrief, request: Iterable[str], answer: str | None =
     sections = [
         "You are designing a heuristic, as a Python function, for this problem.",
         brief.description.strip(),
+        *([_COST] if brief.minimise else []),
         f"The function is `{brief.function_name}`. This simple version shows its interface:",
         fenced(brief.template),
         *request,

@@ -76,6 +76,7 @@ class TaskBrief(Struct, frozen=True):
         features: The task's `FEATURES`, for the built-in generator; empty if it declares none.
         packages: Importable names allowed beyond NumPy, SciPy and the standard library.
         starts: The user's existing heuristics, which take the place of the first samples.
+        minimise: The task measures a cost, and a score is that cost negated.
     """
 
     name: str
@@ -85,6 +86,7 @@ class TaskBrief(Struct, frozen=True):
     features: dict[str, Any] = {}
     packages: tuple[str, ...] = ()
     starts: tuple[Program, ...] = ()
+    minimise: bool = False
 
 
 class HeuristicCall(Struct, frozen=True):

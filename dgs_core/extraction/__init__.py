@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dgs_core.extraction import layout
-from dgs_core.extraction.assembly import assemble, is_main_guard, render, with_missing
+from dgs_core.extraction.assembly import assemble, is_main_guard, render, with_missing, with_name
 from dgs_core.extraction.choice import Chooser, shown_module
 from dgs_core.extraction.layout import MAX_IDEA_CHARS, Block
 from dgs_core.extraction.syntax import (
@@ -49,9 +49,15 @@ def extract(reply: Reply, brief: TaskBrief, parents: Sequence[Program] = ()) -> 
         return rejected.failure
 
 
-def complete_program(code: str, brief: TaskBrief) -> Program | Failure:
-    """Check a user's own file, and add what it uses from the template without defining it."""
-    name = brief.function_name
+def complete_program(
+    code: str, brief: TaskBrief, *, defined_as: str | None = None
+) -> Program | Failure:
+    """Check a user's own file, and add what it uses from the template without defining it.
+
+    Args:
+        defined_as: The heuristic's name in the file, if that is not the task's name for it.
+    """
+    name = defined_as or brief.function_name
     try:
         module = parse_module(_normalised(code))
         if not module.statements:
@@ -60,7 +66,8 @@ def complete_program(code: str, brief: TaskBrief) -> Program | Failure:
         if not any(name in statement.binds for statement in own):
             return Failure("no_code", f"The file must define a function named `{name}`.")
         check_compiles(_normalised(code))  # so that a message gives the file's own line number
-        return Program(render(with_missing(own, [shown_module(brief.template)])))
+        whole = with_missing(own, [shown_module(brief.template)])
+        return Program(render(with_name(whole, name, brief.function_name)))
     except Rejected as rejected:
         return rejected.failure
 

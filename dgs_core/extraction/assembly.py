@@ -33,13 +33,17 @@ def assemble(
     for name in sorted({name for s in statements for name in s.reads} - defined):
         if version(name, function_name) is not None:
             raise Rejected("ambiguous", f"The code calls `{name}`, which it does not define.")
-    if choice.name != function_name:
-        displaced = f"{function_name}_base"
-        while displaced in defined:
-            displaced += "_"
-        names = {choice.name: function_name, function_name: displaced}
-        statements = [_renamed(statement, names) for statement in statements]
-    return render(statements)
+    return render(with_name(statements, choice.name, function_name))
+
+
+def with_name(statements: Sequence[Statement], old: str, new: str) -> Sequence[Statement]:
+    """Rename a global. One that has the new name already makes way."""
+    if old == new:
+        return statements
+    defined, displaced = Module(statements).bound, f"{new}_base"
+    while displaced in defined:
+        displaced += "_"
+    return [_renamed(statement, {old: new, new: displaced}) for statement in statements]
 
 
 def render(statements: Sequence[Statement]) -> str:

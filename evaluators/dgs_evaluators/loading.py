@@ -10,12 +10,15 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from dgs_core.config import TestSets
 from dgs_core.errors import InputError, unknown_name
 from dgs_core.records import HeuristicCall, TaskBrief
 from dgs_evaluators import tasks
 from dgs_evaluators.instance_sets import InstanceSet
 from dgs_evaluators.needs import shared_arguments, used_packages
+from dgs_evaluators.starts import find_starts
 from dgs_evaluators.task_file import TaskFile
 from dgs_evaluators.task_parts import find_parts
 from dgs_evaluators.template import cut_template
@@ -62,7 +65,8 @@ class Task:
 
     Attributes:
         source: The built-in name, or the absolute path of the task file.
-        sources: The text of the task file and of the siblings that it imports, by file name.
+        sources: The text of the task file, the siblings that it imports and the files in STARTS,
+            by path from its folder.
         shared: See `Workload.shared`.
         template_lines: The `file:line` that each line of the template came from.
     """
@@ -85,16 +89,22 @@ class Task:
             template, self.template_lines = cut_template(file, parts.seed_module, function_name)
         self.train = self.read_set(train) if train else self._own_train_set()
         self.shared = shared_arguments(parts, template)
-        used = () if file.built_in else used_packages(file, parts, template, self.train.instances)
-        self.brief = TaskBrief(
+        brief = TaskBrief(
             name=name,
             description=parts.description,
             function_name=function_name,
             template=template,
             features=parts.features,
-            packages=tuple(dict.fromkeys((*parts.packages, *used))),
+            minimise=parts.minimise,
         )
+        self.starts = find_starts(file, parts, brief)
+        starts = tuple(start.program for start in self.starts)
+        programs = [template, *(start.code for start in starts)]
+        used = () if file.built_in else used_packages(file, parts, programs, self.train.instances)
+        packages = tuple(dict.fromkeys((*parts.packages, *used)))
+        self.brief = replace(brief, packages=packages, starts=starts)
         self.sources = file.read_sources()  # making instances may have imported more siblings
+        self.sources |= {start.name: start.text for start in self.starts if start.text}
 
     def read_set(self, paths: Sequence[str]) -> InstanceSet:
         """The instances of all the files, weighted so that none dominates through its units."""

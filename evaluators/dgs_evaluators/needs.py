@@ -2,9 +2,9 @@
 
 import ast
 import inspect
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,22 +23,31 @@ _EDITING_FUNCTIONS = {"heappop", "heappush"}
 
 
 def used_packages(
-    file: TaskFile, parts: TaskParts, template: str, instances: Sequence[Any]
+    file: TaskFile, parts: TaskParts, programs: Iterable[str], instances: Sequence[Any]
 ) -> list[str]:
-    """The installed packages that the seed, the frame or the instances refer to."""
+    """The installed packages that the programs, the frame or the instances refer to."""
     met: list[object] = []
     with suppress(InputError):  # reported by whoever needs the task in a sandbox
         file.pickle((parts.frame, list(instances)), met)
     modules = {value.__name__ for value in met if isinstance(value, ModuleType)}
     modules.update(str(getattr(value, "__module__", "")) for value in met if callable(value))
-    for node in ast.parse(template).body:
+    for node in (node for code in programs for node in ast.parse(code).body):
         if isinstance(node, ast.Import):
             modules.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             modules.add(node.module or "")
-    names = {name.partition(".")[0] for name in modules} - _ALWAYS_OFFERED
-    places = {name: getattr(sys.modules.get(name), "__file__", None) or "" for name in names}
-    return sorted(name for name in names if _INSTALL_FOLDERS & set(Path(places[name]).parts))
+    return installed_packages(modules)
+
+
+def installed_packages(modules: Iterable[str]) -> list[str]:
+    """The top-level names among them that pip installed, but for those that every sandbox has."""
+    found = []
+    for name in sorted({name.partition(".")[0] for name in modules} - _ALWAYS_OFFERED):
+        with suppress(ImportError, ValueError):
+            spec = find_spec(name)
+            if spec and _INSTALL_FOLDERS & set(Path(spec.origin or "").parts):
+                found.append(name)
+    return found
 
 
 def shared_arguments(parts: TaskParts, template: str) -> tuple[int | str, ...] | None:

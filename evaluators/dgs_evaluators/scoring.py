@@ -4,40 +4,55 @@ import hashlib
 import math
 import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from dgs_core.errors import InputError
 from dgs_core.extraction import MAX_PROGRAM_CHARS
 from dgs_core.keys import digest
 from dgs_core.records import Evaluation, Failure
+from dgs_evaluators.blame import NO_FILES, NO_MODULE, OwnCode
 from dgs_evaluators.harness.classes import by_outline
+from dgs_evaluators.harness.slips import find_slip
 from dgs_evaluators.instance_sets import InstanceSet
 from dgs_evaluators.loading import Task
-from dgs_evaluators.sandboxes.base import Limits, Sandbox, Workload
+from dgs_evaluators.pictures import draw_picture
+from dgs_evaluators.sandboxes.base import Limits, Outcome, Sandbox, Workload
+from dgs_evaluators.tasks import replay
 from dgs_evaluators.tasks.restart import restarting
 
 _MAX_CPU_SECONDS = 7 * 86_400.0
 _MAX_SCORE = 1e300  # so that means and differences stay finite
 _PROGRAM_LINE = re.compile(r" \(line (\d+)\)$")
-_NO_FILES = "The sandbox cannot read your files: load data in instances()."
 # By the kind of failure, or the exception that it names.
-_SEED_FIXES = {
+_FIXES = {
     "timeout": "Raise --timeout, or use fewer or smaller instances.",
     "memory": "Raise the limit with --set memory_mb=N, or use smaller instances.",
-    "ModuleNotFoundError": "Import sibling modules at the top, and name packages in PACKAGES.",
-    "FileNotFoundError": _NO_FILES,
-    "PermissionError": _NO_FILES,
+    "ModuleNotFoundError": NO_MODULE,
+    "FileNotFoundError": NO_FILES,
+    "PermissionError": NO_FILES,
 }
 
 
-def _payload(task: Task, instances: list[Any]) -> bytes:
+def _fix(failure: Failure, otherwise: str) -> str:
+    said = failure.kind + failure.message
+    return next((fix for sign, fix in _FIXES.items() if sign in said), otherwise)
+
+
+def _workload(task: Task, frame: replay.Frame, instances: Sequence[Any]) -> Workload:
+    payload, name = _payload(task, frame, list(instances)), task.brief.function_name
+    return Workload(hashlib.sha256(payload).hexdigest(), payload, len(instances), name, task.shared)
+
+
+def _payload(task: Task, frame: replay.Frame, instances: list[Any]) -> bytes:
     """See `Workload.payload`."""
-    file, frame = task.file, task.parts.frame
+    file = task.file
     if file.built_in:
         return file.pickle((frame, instances))
     met: list[object] = []
@@ -75,11 +90,7 @@ class TaskEvaluator:
             seconds *= max(1, growth, len(instances) / len(task.train))
         self.limits = Limits(min(seconds, _MAX_CPU_SECONDS), memory_mb or task.parts.memory_mb)
         self.weights = instances.weights
-        payload = _payload(task, list(instances.instances))
-        payload_digest = hashlib.sha256(payload).hexdigest()
-        self._workload = Workload(
-            payload_digest, payload, len(instances), task.brief.function_name, task.shared
-        )
+        self._workload = _workload(task, task.parts.frame, instances.instances)
         self.fingerprint = digest(
             task.sources,
             [task.file.held_data(part) for part in (task.parts.frame, task.parts.score)],
@@ -91,30 +102,113 @@ class TaskEvaluator:
         )
 
     def evaluate(self, code: str, subset: Sequence[int] | None = None) -> Evaluation:
-        """On a subset, the score is the weighted mean over those instances alone."""
-        return self._evaluate(code, subset)[0]
+        """On a subset, the score is the weighted mean over those instances alone.
+
+        Raises:
+            InputError: The program led the task into an error that is surely the task's own.
+        """
+        evaluation, outcome = self._evaluate(code, subset)
+        failure = evaluation.failure
+        if not failure or self._task.file.built_in or _PROGRAM_LINE.search(failure.message):
+            return evaluation
+        if (place := self._own_code.short(outcome.location)) is None:
+            return evaluation
+        if outcome.slip:
+            self._refuse_own_slip(code, subset, outcome, failure)
+        return replace(evaluation, failure=Failure(failure.kind, f"{failure.message} (at {place})"))
 
     def check_seed(self) -> Evaluation:
         """The seed's evaluation. If the seed fails, the task is at fault: `InputError`."""
         task = self._task
-        evaluation, location = self._evaluate(task.brief.template, None)
-        if (failure := evaluation.failure) is None:
-            return evaluation
-        fix = next(
-            (fix for sign, fix in _SEED_FIXES.items() if sign in failure.kind + failure.message),
-            "Correct the task, so that its own heuristic gets a score.",
-        )
-        message = failure.message
-        if inside := _PROGRAM_LINE.search(message):
-            message, location = message[: inside.start()], task.template_lines.get(int(inside[1]))
-        raise InputError(
-            f"{location or task.file.definition(task.parts.seed)}: the task's seed heuristic "
-            f"fails on the {self._instances.name} set ({failure.kind}): "
-            f"{message.rstrip('.')}. {fix}"
+        place = task.file.definition(task.parts.seed)
+        return self._check(
+            "the task's seed heuristic", task.brief.template, place, task.template_lines
         )
 
-    def _evaluate(self, code: str, subset: Sequence[int] | None) -> tuple[Evaluation, str | None]:
-        """The evaluation and, for a failure, where in the task it showed."""
+    def check_starts(self) -> list[Evaluation]:
+        """The evaluation of each of the task's STARTS. One that fails is an `InputError`."""
+        return [
+            self._check(
+                f"{start.name}, one of STARTS,", start.program.code, start.place, start.lines
+            )
+            for start in self._task.starts
+        ]
+
+    def picture(self, code: str) -> bytes | None:
+        """A PNG of the program's solution of the first instance.
+
+        None where the task has no `draw` or the program fails. An error in `draw` is an
+        `InputError`.
+        """
+        if not self._task.parts.draw:
+            return None
+        evaluation, outcome = self._evaluate(code, [0], keep_answers=True)
+        if evaluation.failure:
+            return None
+        return draw_picture(self._task, self._instances.instances[0], outcome.answers[0])
+
+    def _check(self, what: str, code: str, place: str, lines: Mapping[int, str]) -> Evaluation:
+        """Evaluate a program of the user's own, whose `lines` came from those places."""
+        evaluation, outcome = self._evaluate(code, None)
+        if (failure := evaluation.failure) is None:
+            return evaluation
+        message, location = failure.message, outcome.location
+        if inside := _PROGRAM_LINE.search(message):
+            message, location = message[: inside.start()], lines.get(int(inside[1]))
+        elif location and place != self._task.file.definition(self._task.parts.seed):
+            message, location = f"{message.rstrip('.')} (at {location})", None
+        raise InputError(
+            f"{location or place}: {what} fails on the {self._instances.name} set "
+            f"({failure.kind}): {message.rstrip('.')}. "
+            + _fix(failure, "Correct the task, so that its own heuristic gets a score.")
+        )
+
+    @cached_property
+    def _own_code(self) -> OwnCode:
+        return OwnCode(self._task.file)
+
+    def _refuse_own_slip(
+        self, code: str, subset: Sequence[int] | None, outcome: Outcome, failure: Failure
+    ) -> None:
+        """A program can forge any report from its process, so only other evidence counts."""
+        assert outcome.slip and outcome.location
+        (kind, name), own = outcome.slip, self._own_code
+        if not own.may_be_at_fault(kind, name):
+            return
+        if kind == "name" and own.lacks_global(name, outcome.location):
+            failure = Failure("exception", f"NameError: name {name!r} is not defined")
+        elif outcome.failure:  # else it arose in `score`, where no program runs
+            again = self._without_program(code, subset)
+            if not again.failure or (again.slip, again.location) != (
+                outcome.slip,
+                outcome.location,
+            ):
+                return
+            failure = again.failure
+        fix = "Correct the task there."
+        raise InputError(
+            f"{outcome.location}: {failure.message.rstrip('.')}. This is an error in the task, at "
+            f"a line that a candidate led to. {_fix(failure, fix) if outcome.failure else fix}"
+        )
+
+    def _without_program(self, code: str, subset: Sequence[int] | None) -> Outcome:
+        """What the task does when it is given the program's answers, as plain data."""
+        task, instances = self._task, self._instances.instances
+        workload = _workload(task, replay.noting(task.parts.frame), instances)
+        noted = self._sandbox.run(code, workload, self.limits, subset).answers
+        for index, answers in zip(
+            range(len(instances)) if subset is None else subset, noted, strict=False
+        ):
+            if isinstance(answers, list):
+                frame = replay.repeating(task.parts.frame, answers)
+                workload = _workload(task, frame, [instances[index]])
+                return self._sandbox.run(task.brief.template, workload, self.limits)
+        return Outcome()
+
+    def _evaluate(
+        self, code: str, subset: Sequence[int] | None, *, keep_answers: bool = False
+    ) -> tuple[Evaluation, Outcome]:
+        """The outcome says where in the task a failure showed, even one of `score`."""
         everything = range(len(self._instances))
         chosen = everything if subset is None else subset
         if len(chosen) == 0 or not all(index in everything for index in chosen):
@@ -122,7 +216,7 @@ class TaskEvaluator:
         share = len(set(chosen)) / len(everything)
         if len(code) > MAX_PROGRAM_CHARS:
             message = f"The program is longer than {MAX_PROGRAM_CHARS:,} characters."
-            return Evaluation(failure=Failure("too_large", message), share=share), None
+            return Evaluation(failure=Failure("too_large", message), share=share), Outcome()
 
         outcome = self._sandbox.run(code, self._workload, self.limits, subset)
         spent: dict[str, Any] = {
@@ -131,18 +225,21 @@ class TaskEvaluator:
             "output": outcome.output,
         }
         if outcome.failure:
-            return Evaluation(failure=outcome.failure, **spent), outcome.location
+            return Evaluation(failure=outcome.failure, **spent), outcome
+        answers = deepcopy(outcome.answers) if keep_answers else outcome.answers
         try:
             with self._task.file.quiet(), np.errstate(all="ignore"):
-                scores = [self._score(*pair) for pair in zip(chosen, outcome.answers, strict=True)]
+                scores = [self._score(*pair) for pair in zip(chosen, answers, strict=True)]
         except (Exception, SystemExit) as error:
             failure = Failure("illegal_answer", f"{type(error).__name__}: {error}"[:1000])
-            checker = self._task.parts.score or self._task.parts.frame
-            return Evaluation(failure=failure, **spent), self._task.file.location(error, checker)
+            file, checker = self._task.file, self._task.parts.score or self._task.parts.frame
+            slip = find_slip(error, lambda frame: file.holds(Path(frame.f_code.co_filename)))
+            blame = Outcome(location=file.location(error, checker), slip=slip)
+            return Evaluation(failure=failure, **spent), blame
         weights = [self.weights[index] for index in chosen]
         total = math.fsum(weight * score for weight, score in zip(weights, scores, strict=True))
         mean = min(max(total / math.fsum(weights), min(scores)), max(scores))  # despite rounding
-        return Evaluation(score=mean, instance_scores=tuple(scores), **spent), None
+        return Evaluation(score=mean, instance_scores=tuple(scores), **spent), outcome
 
     def _score(self, index: int, answer: Any) -> float:
         if checker := self._task.parts.score:
@@ -153,4 +250,4 @@ class TaskEvaluator:
             raise ValueError(
                 f"The score of instance {index} is {reprlib.repr(answer)}, not a finite number."
             )
-        return float(value)
+        return 0.0 - float(value) if self._task.brief.minimise else float(value)

@@ -10,7 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -24,9 +24,13 @@ from dgs_evaluators.options import add_overrides
 
 MAX_SOURCE_BYTES = 4 * 2**20
 
-_MODULE_NAME = "dgs_task"
+MODULE_NAME = "dgs_task"
 _BUILT_IN_FOLDER = Path(tasks.__file__).parent
 _imports = threading.RLock()
+
+
+class EndOfTask(BaseException):
+    """A task file that is also a script has come to its own call of dgs. The task is all above."""
 
 
 class _Diversion:
@@ -40,7 +44,8 @@ class _Diversion:
     def __enter__(self) -> None:
         with self._lock:
             self._inside += 1
-            if self._inside == 1:
+            # Without standard output, descriptor 1 may be any file.
+            if self._inside == 1 and sys.stdout is not None:
                 sys.stdout.flush()
                 original = os.dup(1)  # child processes and C code write to the descriptor
                 os.dup2(2, 1)
@@ -72,7 +77,7 @@ class TaskFile:
         self.folder = path.parent
         self.built_in = self.folder == _BUILT_IN_FOLDER
         self.siblings: dict[str, ModuleType] = {}
-        self.module = ModuleType(_MODULE_NAME)
+        self.module = ModuleType(MODULE_NAME)
         self.module.__file__ = str(path)
         if path.stat().st_size > MAX_SOURCE_BYTES:
             raise InputError(
@@ -83,7 +88,8 @@ class TaskFile:
             importlib.invalidate_caches()
             tree = ast.parse(path.read_bytes(), str(path))
             add_overrides(tree, vars(self.module), options)
-            exec(compile(tree, str(path), "exec", dont_inherit=True), vars(self.module))
+            with suppress(EndOfTask):
+                exec(compile(tree, str(path), "exec", dont_inherit=True), vars(self.module))
         self.sources = self.read_sources()
 
     def read_sources(self) -> dict[str, str]:
@@ -106,22 +112,28 @@ class TaskFile:
             yield
 
     @contextmanager
-    def running(self, doing: str, fix: str = "Correct the task there.") -> Iterator[None]:
-        """Run the task's code as its folder's own script; its errors become `InputError`."""
+    def running(
+        self, doing: str, fix: str = "Correct the task there.", culprit: object = None
+    ) -> Iterator[None]:
+        """Run the task's code as its folder's own script; its errors become `InputError`.
+
+        Args:
+            culprit: The function to name for an error that passes through none of that code.
+        """
         with _imports, self.quiet(), self._importable():
             try:
                 yield
             except DgsError:
                 raise
             except (Exception, SystemExit) as error:
-                raise self._blame(error, doing, fix) from error
+                raise self._blame(error, doing, fix, culprit) from error
 
     def location(self, error: BaseException, function: object = None) -> str:
         """`file:line` of the innermost frame in the task's own code, or else of `function`."""
         frames = [(f.filename, f.lineno) for f in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, SyntaxError) and error.filename:
             frames.append((error.filename, error.lineno))
-        own = [f"{name}:{line}" for name, line in frames if line and self._holds(Path(name))]
+        own = [f"{name}:{line}" for name, line in frames if line and self.holds(Path(name))]
         return own[-1] if own else self.definition(function)
 
     def definition(self, function: object) -> str:
@@ -143,7 +155,7 @@ class TaskFile:
         if self.built_in:
             return ""
         try:
-            return stable_digest(function, {_MODULE_NAME, *self.siblings})
+            return stable_digest(function, {MODULE_NAME, *self.siblings})
         except Exception:  # it holds a lock, a connection or the like, which has no value to hash
             return ""
 
@@ -170,7 +182,7 @@ class TaskFile:
                     return functools.lru_cache(**obj.cache_parameters()), (obj.__wrapped__,)
                 return super().reducer_override(obj)
 
-        own = {_MODULE_NAME: self.module, tasks.__name__: tasks, **self.siblings}
+        own = {MODULE_NAME: self.module, tasks.__name__: tasks, **self.siblings}
         buffer = io.BytesIO()
         doing = "packing its code and instances for the sandbox"
         fix = "Its globals and instances must be picklable: make that object inside a function."
@@ -181,7 +193,7 @@ class TaskFile:
             Pickler(buffer).dump(value)
         return buffer.getvalue()
 
-    def _holds(self, path: Path) -> bool:
+    def holds(self, path: Path) -> bool:
         """Whether this is the task's file, or one that its folder makes importable."""
         if not path.is_relative_to(self.folder):
             return False
@@ -196,15 +208,15 @@ class TaskFile:
             if top in beside and top not in ("__main__", "dgs", "dgs_core", "dgs_evaluators"):
                 origin = getattr(module, "__file__", None)
                 places = [origin] if origin else list(getattr(module, "__path__", ()))
-                if any(self._holds(Path(place)) for place in places):
+                if any(self.holds(Path(place)) for place in places):
                     found[name] = module
         return found
 
     @contextmanager
     def _importable(self) -> Iterator[None]:
         with ExitStack() as undo:
-            sys.modules[_MODULE_NAME] = self.module
-            undo.callback(sys.modules.pop, _MODULE_NAME, None)
+            sys.modules[MODULE_NAME] = self.module
+            undo.callback(sys.modules.pop, MODULE_NAME, None)
             if not self.built_in:
                 undo.callback(sys.modules.update, self._unload_siblings())
                 undo.callback(lambda: self.siblings.update(self._unload_siblings()))
@@ -219,7 +231,7 @@ class TaskFile:
     def _unload_siblings(self) -> dict[str, ModuleType]:
         return {name: sys.modules.pop(name) for name in self._loaded_siblings()}
 
-    def _blame(self, error: BaseException, doing: str, fix: str) -> InputError:
+    def _blame(self, error: BaseException, doing: str, fix: str, culprit: object) -> InputError:
         detail = error.msg if isinstance(error, SyntaxError) else str(error)
         if isinstance(error, ModuleNotFoundError):
             fix = "Install that package, or put the module beside the task file."
@@ -230,6 +242,6 @@ class TaskFile:
         elif self.built_in:
             fix = "Check the task's options and instance files."
         return InputError(
-            f"{self.location(error)}: {type(error).__name__} while {doing}: "
+            f"{self.location(error, culprit)}: {type(error).__name__} while {doing}: "
             f"{detail[:500].rstrip('.')}. {fix}"
         )

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from dgs_core.errors import InputError
+from dgs_evaluators.requirements import import_names
 from dgs_evaluators.task_file import TaskFile
 
 _PARAMETERS = {
@@ -19,13 +21,17 @@ _PARAMETERS = {
     "evaluate": ("heuristic", "instance"),
     "solve": ("heuristic", "instance"),
     "score": ("instance", "solution"),
+    "draw": ("ax", "instance", "solution"),
 }
 _CONSTANTS: dict[str, tuple[Any, Any, str]] = {
     "FEATURES": (dict[str, Any], {}, "a dict of features for the built-in generator"),
     "OPTIONS": (dict[str, Any], {}, "a dict of default values by name"),
     "TIMEOUT": (Annotated[float, Meta(gt=0, le=86_400)], 60.0, "CPU seconds, above 0, up to 86400"),
     "MEMORY_MB": (Annotated[int, Meta(ge=64, le=2**20)], 2048, "a whole number from 64 to 1048576"),
-    "PACKAGES": (tuple[str, ...], (), "a list of importable names, such as ['networkx']"),
+    "PACKAGES": (tuple[str, ...], (), "a list of packages, such as ['networkx>=3']"),
+    "MINIMISE": (bool, False, "True or False"),
+    "MINIMIZE": (bool, False, "True or False"),
+    "STARTS": (tuple[Any, ...], (), "a list of functions, or of paths of .py files"),
     "SHARED_ARGUMENTS": (tuple[str, ...], (), "a list of the heuristic's parameter names"),
     "FULL_TEST_SPLIT": (str, "test", "the name of a split that instances() answers"),
 }
@@ -39,6 +45,8 @@ class TaskParts:
         frame: `evaluate` or `solve`: what runs inside the sandbox.
         score: None where the frame's answer is the score.
         seed_module: Where the seed heuristic is defined.
+        packages: Import names.
+        places: The `file:line` of each top-level name.
     """
 
     description: str
@@ -54,6 +62,10 @@ class TaskParts:
     packages: tuple[str, ...]
     shared_arguments: tuple[str, ...]
     full_test_split: str
+    minimise: bool
+    starts: tuple[Any, ...]
+    draw: Callable[[Any, Any, Any], Any] | None
+    places: dict[str, str]
 
 
 class _Names:
@@ -71,9 +83,11 @@ class _Names:
             elif isinstance(node, ast.Name | ast.FunctionDef) and node.col_offset == 0:
                 self._lines[node.id if isinstance(node, ast.Name) else node.name] = node.lineno
 
+    def place(self, name: str) -> str:
+        return f"{self._file.path}" + (f":{self._lines[name]}" if name in self._lines else "")
+
     def error(self, name: str, message: str) -> InputError:
-        line = f":{self._lines[name]}" if name in self._lines else ""
-        return InputError(f"{self._file.path}{line}: {message}")
+        return InputError(f"{self.place(name)}: {message}")
 
     def is_used(self, name: str) -> bool:
         return name in self._read
@@ -132,15 +146,64 @@ def find_parts(file: TaskFile) -> TaskParts:
         if name not in inspect.signature(seed).parameters:
             fault = f"{seed.__name__} has no parameter {name!r}. Correct SHARED_ARGUMENTS."
             raise names.error("SHARED_ARGUMENTS", fault)
+    for start in constants["starts"]:
+        if not isinstance(start, str | os.PathLike) and not home_of(file, start):
+            raise names.error(
+                "STARTS",
+                f"STARTS holds {getattr(start, '__name__', start)!r:.60}. List paths of .py files, "
+                "or functions defined with `def` at the top level of the task file or a module "
+                "beside it.",
+            )
+    constants["minimise"] = _minimises(names, constants["minimise"], constants.pop("minimize"))
+    try:
+        packages = [name for entry in constants["packages"] for name in import_names(entry)]
+    except InputError as error:
+        raise names.error("PACKAGES", str(error)) from None
+    constants |= {
+        "packages": tuple(packages),
+        "draw": _draw(names, has_solutions=score is not None),
+        "places": {name: names.place(name) for name in names.values},
+    }
     return TaskParts(description, seed, seed_module, instances, frame, score, **constants)
 
 
-def _seed_module(file: TaskFile, names: _Names, seed: Any) -> ModuleType:
-    plain = inspect.unwrap(seed)
+def home_of(file: TaskFile, function: Any) -> ModuleType | None:
+    """The task's module that defines the function at its top level, if one does."""
+    plain = inspect.unwrap(function)
     if isinstance(plain, FunctionType):
         for module in (file.module, *file.siblings.values()):
-            if plain.__globals__ is vars(module) and vars(module).get(plain.__name__) is seed:
+            if plain.__globals__ is vars(module) and vars(module).get(plain.__name__) is function:
                 return module
+    return None
+
+
+def _minimises(names: _Names, british: bool, american: bool) -> bool:
+    if british != american and names.values.keys() >= {"MINIMISE", "MINIMIZE"}:
+        raise names.error("MINIMIZE", "MINIMISE and MINIMIZE disagree. Keep one of them.")
+    minimises = british or american
+    for name in ("MAXIMISE", "MAXIMIZE"):
+        if names.values.get(name) is minimises and not names.is_used(name):
+            fault = f"{name} is not a part of a task. Write `MINIMISE = {not minimises}` alone."
+            raise names.error(name, fault)
+    return minimises
+
+
+def _draw(names: _Names, *, has_solutions: bool) -> Any:
+    """A `draw` with other parameters, which the task calls itself, may draw lots."""
+    draw = names.values.get("draw")
+    if not isinstance(draw, FunctionType):
+        return None
+    if names.is_used("draw") and list(inspect.signature(draw).parameters)[:1] != ["ax"]:
+        return None
+    if not has_solutions:
+        fault = "draw needs a solution to show. Replace evaluate with solve and score."
+        raise names.error("draw", fault)
+    return names.function("draw", "")
+
+
+def _seed_module(file: TaskFile, names: _Names, seed: Any) -> ModuleType:
+    if module := home_of(file, seed):
+        return module
     raise names.error(
         "HEURISTIC",
         "HEURISTIC must be a function defined with `def` at the top level of the task file or a "

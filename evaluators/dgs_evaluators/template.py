@@ -23,12 +23,12 @@ class _Statement:
     needs: set[str]
 
 
-def _globals_read(scope: symtable.SymbolTable) -> Iterator[str]:
+def globals_read(scope: symtable.SymbolTable) -> Iterator[str]:
     for symbol in scope.get_symbols():
         if symbol.is_referenced() and (scope.get_type() == "module" or symbol.is_global()):
             yield symbol.get_name()
     for child in scope.get_children():
-        yield from _globals_read(child)
+        yield from globals_read(child)
 
 
 def _changed_in_place(statement: ast.stmt) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _statements(source: str, module: ModuleType) -> Iterator[_Statement]:
         *head, last = lines[first.lineno - 1 : node.end_lineno]
         text = b"\n".join([*head, last[: node.end_col_offset]])[node.col_offset :].decode()
         scope = symtable.symtable(text, "task", "exec")
-        needs = set(_globals_read(scope))
+        needs = set(globals_read(scope))
         if isinstance(node, ast.If) and "__name__" in needs:
             continue
         bound = {s.get_name() for s in scope.get_symbols() if s.is_assigned() or s.is_imported()}

@@ -248,7 +248,8 @@ def test_every_program_meets_pristine_instances_inside_and_outside(own, capfd):
 
 def test_a_checker_rejects_by_raising(own):
     failure = own(JOBS + CHECKED).evaluate("def priority(*_): return 1").failure
-    assert (failure.kind, failure.message) == ("illegal_answer", "ValueError: must not be positive")
+    assert failure.kind == "illegal_answer"
+    assert failure.message == "ValueError: must not be positive (at t.py:40)"
 
 
 @pytest.mark.parametrize(

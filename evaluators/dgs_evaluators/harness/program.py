@@ -16,6 +16,7 @@ import numpy as np
 
 from . import classes, guard, shield
 from .answers import ANSWER, DONE, FAILURE, UnsendableError, encode
+from .slips import find_slip
 from .wire import Job
 
 FILENAME = "<program>"
@@ -60,11 +61,15 @@ def run(
             _exit(0)
 
     def fail(
-        kind: str, message: str, line: int | None = None, place: str | None = None
+        kind: str,
+        message: str,
+        line: int | None = None,
+        place: str | None = None,
+        slip: tuple[str, str] | None = None,
     ) -> NoReturn:
         message = _ADDRESS.sub("", message[: 10 * MAX_MESSAGE]).replace(scratch, "<scratch>")
         where = f" (line {line})" if line else ""
-        finish(FAILURE, [kind, message[:MAX_MESSAGE] + where, place])
+        finish(FAILURE, [kind, message[:MAX_MESSAGE] + where, place, *(slip or ())])
 
     def trip(offence: str, stack: list[FrameType]) -> NoReturn:
         lines = (frame.f_lineno for frame in stack if frame.f_code.co_filename == FILENAME)
@@ -99,7 +104,8 @@ def run(
                 break
     except BaseException as error:
         del reserve
-        fail(*_diagnose(error, job))
+        kind, message, line, place = _diagnose(error, job)
+        fail(kind, message, line, place, None if line else find_slip(error, _task_file))
     finish(DONE, None)
 
 
@@ -121,7 +127,7 @@ def _diagnose(error: BaseException, job: Job) -> tuple[str, str, int | None, str
     for frame, number in walk_tb(error.__traceback__):
         if frame.f_code.co_filename == FILENAME:
             line = number
-        elif file := _task_file(frame):
+        elif (file := _task_file(frame)) and frame.f_code.co_name != "<module>":  # as from `eval`
             place = f"{file}:{number}"
     if isinstance(error, UnsendableError):
         return "illegal_answer", f"The answer is not plain data: it holds {error}", None, None

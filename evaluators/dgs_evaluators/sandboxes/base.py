@@ -44,11 +44,13 @@ class Outcome:
     Attributes:
         answers: Untrusted: None, numbers, strings, lists, dicts and numeric arrays, of any value.
         location: For an exception, `file:line` of the innermost frame in the task's own code.
+        slip: What `harness.slips.find_slip` made of it. A program can forge this and `location`.
     """
 
     answers: tuple[Any, ...] = ()
     failure: Failure | None = None
     location: str | None = None
+    slip: tuple[str, str] | None = None
     cpu_seconds: float = 0.0
     output: str = ""
 

@@ -52,7 +52,7 @@ class Libraries:
             if name not in providers or find_spec(name) is None:
                 raise InputError(
                     f"The task names the package {name!r}, which is not installed. Install it "
-                    f"with `{sys.executable} -m pip install`, and name it as it is imported."
+                    f"with `{sys.executable} -m pip install`, and name it in PACKAGES."
                 )
             wanted += providers[name]
         return cls(extra, _with_requirements(wanted))

@@ -27,6 +27,7 @@ class Tally:
         self._limits, self._token = limits, token
         self._output = b""
         self._location: str | None = None
+        self._slip: tuple[str, str] | None = None
         self._result_bytes = self._json_bytes = 0
         self.answers: list[Any] = []
         self.cpu_seconds = 0.0
@@ -52,6 +53,7 @@ class Tally:
             answers=() if self.failure else tuple(self.answers[position] for position in order),
             failure=self.failure,
             location=self._location,
+            slip=self._slip,
             cpu_seconds=self.cpu_seconds,
             output=_printable(self._output.decode(errors="replace")),
         )
@@ -94,10 +96,11 @@ class Tally:
                     self.answers.append(answer)
                 case answers.DONE, None if count in owed:
                     return None
-                case answers.FAILURE, [kind, str(message), str() | None as place] if (
+                case answers.FAILURE, [kind, str(message), str() | None as place, *slip] if (
                     kind in get_args(FailureKind)
                 ):
                     self._location = place and _printable(place[:4096])
+                    self._slip = (str(slip[0]), str(slip[1])[:4096]) if len(slip) == 2 else None
                     return Failure(kind, " ".join(_printable(message[:_MAX_MESSAGE]).split()))
                 case _:
                     raise ValueError("unexpected record")

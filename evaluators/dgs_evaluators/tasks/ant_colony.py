@@ -49,7 +49,7 @@ def _walk(
 
 
 @njit(nogil=True, cache=True)
-def lowest_cost(
+def best_routes(
     distances: np.ndarray,
     desirability: np.ndarray,
     demands: np.ndarray,
@@ -58,8 +58,8 @@ def lowest_cost(
     deposit: float,
     waiting_cost: float,
     draws: np.random.Generator,
-) -> float:
-    """The cost of the best routes that any ant finds.
+) -> tuple[float, np.ndarray]:
+    """The best routes that any ant finds: their cost, and their nodes from depot to depot.
 
     Args:
         deposit: An ant leaves `deposit / cost` on each edge that it used.
@@ -69,7 +69,7 @@ def lowest_cost(
     pheromone, appeal = np.ones((size, size)), np.empty((size, size))
     paths, steps = np.zeros((_ANTS, 2 * size), np.uint32), np.zeros(_ANTS, np.int64)
     waiting, running = np.empty(size, np.uint32), np.empty(size)
-    best = np.inf
+    best, routes = np.inf, paths[0, :0].copy()
     for _ in range(iterations):
         for i in range(size):
             for j in range(size):
@@ -85,9 +85,10 @@ def lowest_cost(
             cost = waiting_cost * (slowest - steps[ant])
             for step in range(steps[ant]):
                 cost += distances[path[step], path[step + 1]]
+            if cost < best:
+                best, routes = cost, path[: steps[ant] + 1].copy()
             if cost == 0:
-                return 0.0
-            best = min(best, cost)
+                return best, routes
             for step in range(steps[ant]):
                 pheromone[path[step], path[step + 1]] += deposit / cost
-    return best
+    return best, routes

@@ -124,6 +124,18 @@ def score(instance: dict[str, Any], solution: Any) -> float:
     return 100 * (bound - int(np.count_nonzero(np.bincount(bins)))) / bound
 
 
+def draw(ax: Any, instance: dict[str, Any], solution: Any) -> None:
+    capacity, loads = instance["capacity"], np.bincount(solution[0], instance["items"])
+    loads = np.sort(loads[loads > 0])[::-1]
+    ax.stairs(loads, fill=True, color="#c6d9ea", label="packed")
+    ax.stairs(loads * 0 + capacity, baseline=loads, fill=True, color="#d55e00", label="wasted")
+    ax.axvline(_lower_bound(instance), color="black", linewidth=0.8, label="fewest bins possible")
+    wasted = 1 - loads.mean() / capacity
+    ax.set(title=f"{loads.size} bins, {wasted:.1%} of their space wasted", ylim=(0, capacity))
+    ax.set(xlabel="bins, fullest first", ylabel="load", xlim=(0, loads.size))
+    ax.legend(loc="lower left")
+
+
 def _lower_bound(instance: dict[str, Any]) -> int:
     return int(-(-instance["items"].sum() // instance["capacity"]))
 

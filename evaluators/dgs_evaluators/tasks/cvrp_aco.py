@@ -7,6 +7,7 @@ best routes that they find, the better.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from dgs_evaluators.readers.tsplib import read_cvrp
 from dgs_evaluators.tasks.answers import real_array
-from dgs_evaluators.tasks.geometry import UNROUNDED, full_matrix, node_count
+from dgs_evaluators.tasks.geometry import UNROUNDED, embedded, full_matrix, node_count
 
 
 def heuristics(
@@ -86,22 +87,10 @@ def read(path: Path) -> list[dict[str, Any]]:
     instance = read_cvrp(path)
     matrix = full_matrix(instance)
     if "coordinates" not in instance:
-        instance["coordinates"] = _embed(matrix)
+        instance["coordinates"] = embedded(matrix)
     # Pheromone is laid as if the instance filled the unit square, whatever the file's units.
     deposit = float(matrix.max() / np.sqrt(2))
     return [instance | {"colony": {"iterations": _TRAIN_ITERATIONS, "deposit": deposit, "seed": 0}}]
-
-
-def _embed(matrix: np.ndarray) -> np.ndarray:
-    """Points in the plane with about these distances (classical multidimensional scaling)."""
-    squared = ((matrix + matrix.T) / 2) ** 2
-    centred = squared - squared.mean(axis=0) - squared.mean(axis=1)[:, None] + squared.mean()
-    values, vectors = np.linalg.eigh(-centred / 2)
-    points = vectors[:, :-3:-1] * np.sqrt(np.maximum(values[:-3:-1], 0))
-    # The signs and last digits of eigenvectors differ between machines.
-    points *= np.sign(points[np.abs(points).argmax(axis=0), [0, 1]])
-    grid = matrix.max() * 1e-6
-    return np.asarray(np.round(points / grid) * grid + 0.0)
 
 
 def solve(heuristic: Callable[..., Any], instance: dict[str, Any]) -> np.ndarray:
@@ -116,11 +105,26 @@ def solve(heuristic: Callable[..., Any], instance: dict[str, Any]) -> np.ndarray
 
 
 def score(instance: dict[str, Any], solution: Any) -> float:
-    from dgs_evaluators.tasks.ant_colony import lowest_cost  # Numba is slow to import
+    return -_send_ants(instance, solution)[0]
+
+
+def draw(ax: Any, instance: dict[str, Any], solution: Any) -> None:
+    cost, nodes = _send_ants(instance, solution)
+    places, stops = instance["coordinates"], np.flatnonzero(nodes == 0)
+    for number, (start, stop) in enumerate(pairwise(stops)):
+        route, colour = places[nodes[start : stop + 1]], f"C{number % 10}"
+        ax.plot(*route.T, color=colour, linewidth=0.8, alpha=0.4)
+        ax.plot(*route[1:-1].T, ".-", color=colour, linewidth=1.4)
+    ax.plot(*places[0], "s", color="black")
+    ax.set(title=f"{len(stops) - 1} routes, cost {cost:.6g}", aspect="equal", xticks=[], yticks=[])
+
+
+def _send_ants(instance: dict[str, Any], solution: Any) -> tuple[float, np.ndarray]:
+    from dgs_evaluators.tasks.ant_colony import best_routes  # Numba is slow to import
 
     matrix, colony = full_matrix(instance), instance["colony"]
     ratings = real_array(solution, matrix.shape, "an array of ratings")
-    return -lowest_cost(
+    return best_routes(
         matrix,
         np.ascontiguousarray(np.clip(ratings + 1e-9, 1e-9, _HIGHEST_RATING)),
         instance["demands"],

@@ -60,3 +60,15 @@ def full_matrix(instance: dict[str, Any]) -> np.ndarray:
         matrix[rows] = distances(instance, nodes[rows, None], nodes)
     np.fill_diagonal(matrix, 0)
     return matrix
+
+
+def embedded(matrix: np.ndarray) -> np.ndarray:
+    """Points in the plane with about these distances (classical multidimensional scaling)."""
+    squared = ((matrix + matrix.T) / 2) ** 2
+    centred = squared - squared.mean(axis=0) - squared.mean(axis=1)[:, None] + squared.mean()
+    values, vectors = np.linalg.eigh(-centred / 2)
+    points = vectors[:, :-3:-1] * np.sqrt(np.maximum(values[:-3:-1], 0))
+    # The signs and last digits of eigenvectors differ between machines.
+    points *= np.sign(points[np.abs(points).argmax(axis=0), [0, 1]])
+    grid = matrix.max() * 1e-6
+    return np.asarray(np.round(points / grid) * grid + 0.0)

@@ -111,6 +111,17 @@ def score(instance: dict[str, Any], solution: Any) -> float:
     return math.fsum(instance["values"][packed].tolist())
 
 
+def draw(ax: Any, instance: dict[str, Any], solution: Any) -> None:
+    weights, values = instance["weights"], instance["values"]
+    packed = np.isin(np.arange(weights.size), solution)
+    ax.plot(weights[packed], values[packed], "o", markersize=4, label="packed")
+    ax.plot(weights[~packed], values[~packed], "x", markersize=4, color="#999999", label="left")
+    free = max(instance["capacity"] - weights[packed].sum(), 0)
+    title = f"Value {values[packed].sum():.6g}, with {free:.3g} of {instance['capacity']:g} unused"
+    ax.set(title=title, xlabel="weight", ylabel="value")
+    ax.legend(loc="best")
+
+
 def scale(instance: dict[str, Any]) -> float:
     return score(instance, solve(HEURISTIC, instance)) or 1.0
 

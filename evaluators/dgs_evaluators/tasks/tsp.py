@@ -13,7 +13,7 @@ import numpy as np
 
 from dgs_evaluators.readers.tsplib import read_tsp
 from dgs_evaluators.tasks.answers import indices, misfit
-from dgs_evaluators.tasks.geometry import UNROUNDED, distances, full_matrix, node_count
+from dgs_evaluators.tasks.geometry import UNROUNDED, distances, embedded, full_matrix, node_count
 
 
 def select_next_node(
@@ -118,6 +118,19 @@ def score(instance: dict[str, Any], solution: Any) -> float:
     if tour.size != size or not np.bincount(tour, minlength=size).all():
         raise ValueError("The tour must visit every city exactly once.")
     return -float(distances(instance, tour, np.concatenate((tour[1:], tour[:1]))).sum())
+
+
+def draw(ax: Any, instance: dict[str, Any], solution: Any) -> None:
+    places = instance.get("coordinates")
+    if places is None:
+        places = embedded(instance["matrix"])
+    elif instance["metric"] == "GEO":
+        places = places[:, ::-1]  # latitude comes first
+    tour = places[np.append(solution, solution[0])]
+    ax.plot(*tour.T, ".-", linewidth=1.2, markersize=min(6, 80 / len(tour) ** 0.5))
+    ax.plot(*tour[0], "s", color="black")
+    title = f"{len(solution)} cities, length {-score(instance, solution):.6g}"
+    ax.set(title=title, aspect="equal", xticks=[], yticks=[])
 
 
 def scale(instance: dict[str, Any]) -> float:
