@@ -46,13 +46,13 @@ def _no_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
 
 
-def _is_numeric(table: pd.DataFrame) -> list[bool]:
+def is_numeric(table: pd.DataFrame) -> list[bool]:
     return [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes]
 
 
 def to_markdown(table: pd.DataFrame, caption: str) -> str:
     header, *rows = ([_markdown(cell) for cell in row] for row in cells(table))
-    rule = ["--:" if is_number else "---" for is_number in _is_numeric(table)]
+    rule = ["--:" if is_number else "---" for is_number in is_numeric(table)]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
     return "\n".join([*lines, "", _markdown(one_line(caption)), ""])
 
@@ -65,7 +65,7 @@ def _markdown(text: str) -> str:
 def to_latex(table: pd.DataFrame, caption: str) -> str:
     """It needs the packages booktabs and longtable."""
     header, *rows = (" & ".join(c.translate(_LATEX) for c in row) + r" \\" for row in cells(table))
-    columns = "".join("r" if is_number else "l" for is_number in _is_numeric(table))
+    columns = "".join("r" if is_number else "l" for is_number in is_numeric(table))
     lines = [
         rf"\begin{{longtable}}{{{columns}}}",
         rf"\caption{{{one_line(caption).translate(_LATEX)}}} \\",

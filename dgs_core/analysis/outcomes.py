@@ -138,7 +138,8 @@ def _samples(history: History) -> Iterator[Sample]:
     """A step's auxiliary calls count towards its sample, which they prepare."""
     prices: dict[int, list[float]] = defaultdict(list)
     for (step, stage, _), staged in history.staged.items():
-        if history.has_used_an_llm and stage in (GENERATE.name, ASK.name):
+        is_call = stage == ASK.name or (stage == GENERATE.name and not history.start_at(step))
+        if history.has_used_an_llm and is_call:
             usage = msgspec.json.decode(staged.result, type=Reply).usage
             prices[step].append(math.nan if not usage or usage.cost_usd is None else usage.cost_usd)
     calls, cost, curve = 0, 0.0, iter(history.curve)

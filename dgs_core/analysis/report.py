@@ -1,13 +1,13 @@
 """A study's tables and figures, each with a caption that says what it rests on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from dgs_core.analysis import courses, standings
-from dgs_core.analysis.figures import draw_all
+from dgs_core.analysis.figures import Images, draw_all
 from dgs_core.analysis.formats import to_csv, to_latex, to_markdown
 from dgs_core.analysis.intervals import FEWEST_PAIRS
 from dgs_core.analysis.outcomes import Grid
@@ -19,13 +19,29 @@ _SUFFIXES = (".csv", ".md", ".tex", ".svg", ".png")
 
 
 @dataclass(frozen=True)
+class Findings:
+    """An analysis before it is written. Only the tables that are short enough have captions."""
+
+    grid: Grid
+    note: str
+    tables: dict[str, pd.DataFrame]
+    captions: dict[str, str]
+    figures: dict[str, Images]
+
+
+@dataclass(frozen=True)
 class Analysis:
-    """`note` names the generator, and says how much of the study had finished."""
+    """`note` names the generator, and says how much of the study had finished.
+
+    Attributes:
+        report: The study's HTML file.
+    """
 
     note: str
     tables: dict[str, pd.DataFrame]
     folder: Path
     files: tuple[str, ...]
+    report: Path | None = None
 
 
 def tables_of(grid: Grid) -> dict[str, pd.DataFrame]:
@@ -43,10 +59,14 @@ def tables_of(grid: Grid) -> dict[str, pd.DataFrame]:
     }
 
 
-def write_analysis(grid: Grid, folder: Path) -> Analysis:
+def findings_of(grid: Grid) -> Findings:
     tables, note = tables_of(grid), _note(grid)
-    files = {name: text.encode() for name, text in _texts(grid, tables, note)}
-    for name, images in draw_all(grid, tables, note).items():
+    return Findings(grid, note, tables, _captions(grid), draw_all(grid, tables, note))
+
+
+def write_analysis(findings: Findings, folder: Path) -> Analysis:
+    files = {name: text.encode() for name, text in _texts(findings)}
+    for name, images in findings.figures.items():
         files |= {f"{name}.{suffix}": image for suffix, image in images.items()}
     for name, content in files.items():
         write_atomically(folder / name, content)
@@ -54,7 +74,7 @@ def write_analysis(grid: Grid, folder: Path) -> Analysis:
         if path.name not in files and path.suffix in _SUFFIXES:
             with writing(path):
                 path.unlink(missing_ok=True)
-    return Analysis(note, tables, folder, tuple(files))
+    return Analysis(findings.note, findings.tables, folder, tuple(files))
 
 
 def _note(grid: Grid) -> str:
@@ -66,12 +86,12 @@ def _note(grid: Grid) -> str:
     return f"Study {grid.name}, {grid.budget} samples a run.{partial} Programs by {writer}.{inert}"
 
 
-def _texts(grid: Grid, tables: Mapping[str, pd.DataFrame], note: str) -> Iterator[tuple[str, str]]:
-    captions = _captions(grid)
-    for name, table in tables.items():
+def _texts(findings: Findings) -> Iterator[tuple[str, str]]:
+    captions, note = findings.captions, findings.note
+    for name, table in findings.tables.items():
         if table.empty:
             continue
-        yield f"{name}.csv", to_csv(_labelled(table, grid))
+        yield f"{name}.csv", to_csv(_labelled(table, findings.grid))
         if name in captions:
             yield f"{name}.md", to_markdown(table, f"{captions[name]} {note}")
             yield f"{name}.tex", to_latex(table, f"{captions[name]} {note}")
@@ -88,7 +108,6 @@ def _labelled(table: pd.DataFrame, grid: Grid) -> pd.DataFrame:
 
 
 def _captions(grid: Grid) -> dict[str, str]:
-    """Of the tables that are short enough to read."""
     bases = ", ".join(
         f"{task} {len(standings.shared_seeds(grid, task))}"
         + ("" if grid.test_sets[task] else " (on its training set, for want of test sets)")

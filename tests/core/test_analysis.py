@@ -12,7 +12,7 @@ from dgs_core.analysis import courses, standings
 from dgs_core.analysis.formats import to_csv, to_latex, to_markdown
 from dgs_core.analysis.optima import known_optima
 from dgs_core.analysis.outcomes import TRAIN, Forecast, Grid, Outcome, Sample
-from dgs_core.analysis.report import write_analysis
+from dgs_core.analysis.report import findings_of, write_analysis
 from dgs_core.config import Settings
 
 
@@ -202,7 +202,7 @@ def test_every_file_says_that_no_llm_was_involved_whatever_the_names(tmp_path):
     ]
     (tmp_path / "curves-cost.png").touch()
     (tmp_path / "notes.txt").touch()
-    analysis = write_analysis(grid(*runs), tmp_path)
+    analysis = write_analysis(findings_of(grid(*runs)), tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {*analysis.files, "notes.txt"}
     for name in (name for name in analysis.files if not name.endswith(".png")):
         text = (tmp_path / name).read_text()
@@ -217,6 +217,7 @@ def test_every_file_says_that_no_llm_was_involved_whatever_the_names(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_a_study_without_one_valid_program_is_analysed_too(tmp_path):
-    analysis = write_analysis(grid(searched(0, [("i1", None, 1, 1.0)]), generator="m"), tmp_path)
+    findings = findings_of(grid(searched(0, [("i1", None, 1, 1.0)]), generator="m"))
+    analysis = write_analysis(findings, tmp_path)
     assert analysis.tables["scores"]["valid"].tolist() == [0]
     assert "Programs by m." in (tmp_path / "scores.md").read_text()

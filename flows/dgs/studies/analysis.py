@@ -1,22 +1,25 @@
-"""Finds the finished runs of a study, and has them analysed."""
+"""Finds the finished runs of a study, and has them analysed and reported."""
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dgs.studies.design import study_name
-from dgs.studies.record import StudyFolder, StudyRecord, study_names
+from dgs.studies.record import StudyFolder, StudyRecord, study_names, summarise
 from dgs.studies.summary import status_of
 from dgs_core.errors import InputError, unknown_name
+from dgs_core.report.words import spend
 from dgs_core.store.events import Ended
 from dgs_core.store.history import History
 from dgs_core.store.journal import JournalReader
 from dgs_core.store.workspace import RunFolder, Workspace
 
 if TYPE_CHECKING:
-    from dgs_core.analysis.report import Analysis
+    from dgs_core.analysis.report import Analysis, Findings
 
 
 def find_study(workspace: Workspace, name: str) -> StudyRecord:
@@ -32,17 +35,45 @@ def find_study(workspace: Workspace, name: str) -> StudyRecord:
 
 
 def analyse_study(workspace: Workspace, record: StudyRecord) -> Analysis:
-    from dgs_core.analysis.outcomes import Grid, outcome_of
+    """Write the tables, the figures and the report."""
     from dgs_core.analysis.report import write_analysis
+    from dgs_core.report.page import REPORT, save
 
-    labels = _short_labels(record)
-    outcomes = [
-        outcome_of(history, cell.task, labels[cell.method], cell.seed)
-        for cell in record.cells
-        if (history := _as_finished(workspace.run_folder(cell.run_id), record.budget))
-    ]
-    if not outcomes:
+    findings, report = examine_study(workspace, record)
+    if findings is None:
         raise InputError(f"No cell of study {record.name} has finished. Run the study to go on.")
+    folder = StudyFolder(workspace, record.name)
+    analysis = write_analysis(findings, folder.analysis)
+    try:
+        return replace(analysis, report=save(report, folder.path / REPORT))
+    except InputError as error:
+        warnings.warn(f"The study has no report. {error}", stacklevel=3)
+        return analysis
+
+
+def examine_study(workspace: Workspace, record: StudyRecord) -> tuple[Findings | None, str]:
+    """What its finished cells show, if it has any, and its report. Nothing is written."""
+    from dgs_core.analysis.outcomes import Grid, outcome_of
+    from dgs_core.analysis.report import findings_of
+    from dgs_core.report.study import StudyCell, StudyPage
+
+    labels, summary = _short_labels(record), summarise(workspace, record)
+    cells = [
+        StudyCell(c.task, labels[c.method], c.seed, c.run_id, c.status, c.message, c.run)
+        for c in summary.cells
+    ]
+    for cell in cells:
+        # It may have been taken up again since it finished.
+        is_changed = cell.run and (cell.status != "finished" or cell.run.budget != record.budget)
+        if is_changed and (then := _as_finished(workspace.run_folder(cell.run_id), record.budget)):
+            cell.status, cell.run = "finished", then.summarise("finished", "")
+    spent = spend(summary.tokens_at_most, summary.cost_usd_at_most)
+    page = StudyPage(record.name, record.generator, record.budget, spent, cells, workspace.blobs)
+    outcomes = []
+    for cell in (cell for cell in cells if cell.status == "finished"):
+        if history := _as_finished(workspace.run_folder(cell.run_id), record.budget):
+            outcomes.append(outcome_of(history, cell.task, cell.method, cell.seed))
+            page.add(cell, history)
     grid = Grid(
         name=record.name,
         generator=record.generator,
@@ -52,7 +83,8 @@ def analyse_study(workspace: Workspace, record: StudyRecord) -> Analysis:
         cells=len(record.cells),
         outcomes=outcomes,
     )
-    return write_analysis(grid, StudyFolder(workspace, record.name).analysis)
+    findings = findings_of(grid) if outcomes else None
+    return findings, page.render(findings)
 
 
 def _short_labels(record: StudyRecord) -> dict[str, str]:

@@ -1,0 +1,202 @@
+"""A study's report: its analysis, what it spent, and every cell with its winner."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from dgs_core.audit.lineage import ancestry
+from dgs_core.export import format_gain, format_score
+from dgs_core.records import BUILT_IN
+from dgs_core.report import tallies
+from dgs_core.report.lineage import Lineage, lineage_of
+from dgs_core.report.page import Cell, Table, data_url, render
+from dgs_core.report.run import pictures_of
+from dgs_core.report.words import credit, dollars, duration
+from dgs_core.store.blobs import Blobs
+from dgs_core.store.history import History
+from dgs_core.summary import RunSummary
+
+if TYPE_CHECKING:
+    from dgs_core.analysis.report import Findings
+
+MOST_LINEAGES = 60
+LONGEST_CODE = 20_000
+
+
+@dataclass
+class StudyCell:
+    """`run` is None until it has begun, and `code` is its winner's once it has finished."""
+
+    task: str
+    method: str
+    seed: int
+    run_id: str
+    status: str
+    message: str
+    run: RunSummary | None
+    code: str = ""
+
+    @property
+    def score(self) -> float | None:
+        return self.run.best.score if self.run and self.run.best else None
+
+
+@dataclass
+class StudyPage:
+    """Takes the finished cells' journals one at a time, since hundreds would not fit in memory.
+
+    Attributes:
+        spent: What counts against the study's caps, in words.
+    """
+
+    name: str
+    generator: str
+    budget: int
+    spent: str
+    cells: Sequence[StudyCell]
+    blobs: Blobs
+    _lineages: list[Lineage] = field(init=False, default_factory=list)
+    _pictures: dict[str, list[tuple[str, str]]] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Chosen on the training set, so that the test scores beside them stay honest.
+        finished = [c for c in self.cells if c.status == "finished" and c.score is not None]
+        ranked = sorted(finished, key=lambda cell: cell.score or 0)
+        self._leaders = {cell.task: cell for cell in ranked}
+        by_method = {(cell.task, cell.method): cell for cell in ranked}
+        traced = [*self._leaders.values(), *by_method.values()]
+        self._traced = [*dict.fromkeys((c.task, c.method, c.seed) for c in traced)][:MOST_LINEAGES]
+
+    def add(self, cell: StudyCell, history: History) -> None:
+        if history.best is None:
+            return
+        code = history.text_of(history.best)
+        cell.code = code[:LONGEST_CODE] + "\n# Cut short here." * (len(code) > LONGEST_CODE)
+        if (cell.task, cell.method, cell.seed) not in self._traced:
+            return
+        title = f"{cell.task}, {cell.method}, seed {cell.seed}"
+        programs = ancestry(history, history.best)
+        self._lineages.append(lineage_of(history, self.blobs, programs, title))
+        if self._leaders[cell.task] is cell and (pictures := pictures_of(history, self.blobs)):
+            self._pictures[title] = pictures
+
+    def render(self, findings: Findings | None) -> str:
+        """`findings` is None while no cell has finished."""
+        runs = _distinct_runs(self.cells)
+        seconds: dict[str, float] = defaultdict(float)
+        for stage, taken in (item for run in runs for item in run.seconds.items()):
+            seconds[stage] += taken
+        return render(
+            "study.html",
+            study=self,
+            credit=credit(self.generator),
+            statuses=Counter(cell.status for cell in self.cells),
+            inert=findings.grid.inert if findings else {},
+            tables=_tables(findings) if findings else {},
+            figures=_figures(findings) if findings else {},
+            leaders=self._leaders_table(),
+            pictures=self._pictures,
+            lineages=sorted(self._lineages, key=lambda lineage: lineage.title),
+            methods=self._by_method(),
+            failures=_failures(runs),
+            stages=tallies.stages(seconds),
+            score=format_score,
+            gain=format_gain,
+        )
+
+    def _leaders_table(self) -> Table:
+        rows: list[list[Cell | str]] = []
+        for task in dict.fromkeys(cell.task for cell in self.cells):
+            if (cell := self._leaders.get(task)) and (run := cell.run) and (best := run.best):
+                gains = (f"{name}: {format_gain(g)}" for name, g in best.test_gains.items())
+                tested = "\n".join([*gains, best.warning]).strip() or "No interval."
+                rows.append(
+                    [
+                        task,
+                        f"{cell.method}, seed {cell.seed}",
+                        format_score(run.seed_score),
+                        format_score(best.score),
+                        Cell(
+                            tested if best.test_scores or best.warning else "Not tested.",
+                            "prose bad" if best.warning else "prose",
+                        ),
+                    ]
+                )
+        header = "Task", "Cell", "Seed heuristic", "Winner", "Gain on the test sets"
+        return Table(header, rows, (2, 3), "Picked by training score; higher is better.")
+
+    def _by_method(self) -> Table:
+        is_paid = self.generator != BUILT_IN
+        groups = defaultdict(list)
+        for cell in self.cells:
+            groups[cell.method].append(cell)
+        rows: list[list[Cell | str]] = []
+        for method, cells in groups.items():
+            runs = _distinct_runs(cells)
+            samples, valid = sum(run.samples for run in runs), sum(run.valid for run in runs)
+            costs = [run.cost_usd_at_most for run in runs]
+            paid = [
+                f"{sum(run.llm_calls for run in runs):,}",
+                f"{sum(run.tokens_at_most for run in runs):,}",
+                dollars(None if None in costs else sum(filter(None, costs))),
+            ]
+            taken = duration(sum(sum(run.seconds.values()) for run in runs))
+            counts = f"{len(runs):,}", f"{samples:,}", f"{samples - valid:,}", taken
+            rows.append([method, *counts, *(paid if is_paid else ())])
+        header = ["Method", "Runs", "Samples", "Failed", "Time"]
+        header += ["Calls", "Tokens, at most", "Cost, at most"] if is_paid else []
+        caption = "The present cells' runs, with any that another study paid for."
+        return Table(header, rows, range(1, len(header)), caption)
+
+
+def _distinct_runs(cells: Iterable[StudyCell]) -> list[RunSummary]:
+    """Cells with the same configuration share a run."""
+    return list({cell.run_id: cell.run for cell in cells if cell.run}.values())
+
+
+def _failures(runs: Sequence[RunSummary]) -> Table:
+    kinds = sum((Counter(run.failures) for run in runs), Counter[str]())
+    samples = sum(run.samples for run in runs)
+    rows: list[list[Cell | str]] = [
+        [tallies.CAUSES.get(kind, kind), f"{number:,}", tallies.share(number, samples)]
+        for kind, number in kinds.most_common()
+    ]
+    return Table(("Cause", "Samples", "Share of all"), rows, (1,))
+
+
+def _tables(findings: Findings) -> dict[str, Table]:
+    from dgs_core.analysis.formats import cells, is_numeric
+
+    tables = {}
+    for name, caption in findings.captions.items():
+        if (frame := findings.tables[name]).empty:
+            continue
+        header, *texts = cells(frame)
+        numbers = [column for column, is_number in enumerate(is_numeric(frame)) if is_number]
+        rows = [[Cell(text) for text in row] for row in texts]
+        if name == "ranks":
+            for column in numbers:
+                ranks = frame.iloc[:, column]
+                for row, is_first in zip(rows, ranks == ranks.min(), strict=True):
+                    row[column] = Cell(row[column].text, "first" * is_first)
+        else:
+            header = [title.replace("_", " ") for title in header]
+        if name == "differences":
+            for row in rows:
+                tone = {"higher": "good", "lower": "bad"}.get(row[-1].text.split()[0], "quiet")
+                row[-1] = Cell(row[-1].text, tone)
+        tables[name] = Table(header, rows, numbers, caption)
+    return tables
+
+
+def _figures(findings: Findings) -> dict[str, str]:
+    """As images, in which nothing can run. SVG is sharper, but grows with the number of points."""
+    return {
+        name: data_url(images["svg"], "image/svg+xml")
+        if len(images["svg"]) < 2 * len(images["png"])
+        else data_url(images["png"], "image/png")
+        for name, images in findings.figures.items()
+    }
