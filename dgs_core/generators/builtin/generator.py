@@ -52,6 +52,11 @@ class BuiltInGenerator:
     def name(self) -> str:
         return BUILT_IN
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The names that its formulas are made of."""
+        return self._ready().features
+
     def check(self) -> None:
         self._ready()
 
@@ -77,6 +82,7 @@ class _Breeder:
             raise UnsupportedTaskError("what it asks for is not a single function")
         self._seed = list(map(ast.dump, body_of(function)))
         self._survey = take_survey(brief, function, calls)
+        self.features = tuple(self._survey.tables)
         self._writer = Writer(template, function, self._survey)
         self._lead = find_lead(self._survey)
         self._source = TermSource(self._survey, self._lead)
