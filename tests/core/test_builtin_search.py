@@ -1,41 +1,17 @@
 """Short searches with the built-in generator, on built-in tasks and on tasks of other shapes."""
 
 import importlib
-import re
-from random import Random
 
 import msgspec
 import numpy as np
 import pytest
 
 from dgs_core.errors import InputError
-from dgs_core.extraction import extract
 from dgs_core.generators.builtin import BuiltInGenerator
-from dgs_core.records import Program, Request
 from dgs_evaluators.loading import load_task
+from support.breeding import search
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def search(brief, calls, evaluate, samples, operators=("m1", "m2", "e1", "e2", "s1")):
-    """The seed's score and the best child's. Any invalid child or warning fails the test."""
-
-    def score(code):
-        module = {}
-        exec(code, module)
-        return evaluate(module[brief.function_name])
-
-    generator, random = BuiltInGenerator(brief, calls), Random(0)
-    seed_score = score(brief.template)
-    pool = {seed_score: Program(brief.template)}
-    for step in range(samples):
-        operator = "i1" if step < 10 else operators[step % len(operators)]
-        count = min({"i1": 0, "m1": 1, "m2": 1, "s1": 3}.get(operator, 2), len(pool))
-        chosen = random.sample(sorted(pool)[-4:], count)
-        parents = tuple(pool[key] for key in sorted(chosen, reverse=True))
-        child = extract(generator.generate(Request("", operator, parents, step, 1)), brief, parents)
-        pool.setdefault(score(child.code), child)
-    return seed_score, max(pool)
 
 
 BUILT_IN = {
@@ -70,7 +46,10 @@ def test_a_short_search_beats_the_seed_of_a_built_in_task(name, features):
 TASK_FILE = '''"""Order jobs on one machine so that total weighted tardiness is small."""
 
 import math
+from collections import deque
 from dataclasses import asdict, astuple, dataclass
+from datetime import datetime, timedelta
+from functools import reduce
 
 import numpy as np
 
@@ -87,11 +66,29 @@ class Plain:
         vars(self).update(fields)
 
 
+class Order:
+    __slots__ = ("_job", "due", "takes")
+
+    def __init__(self, job):
+        self._job, self.takes = job, timedelta(hours=job.duration)
+        self.due = datetime(2030, 1, 1) + timedelta(hours=job.due)
+
+    @property
+    def weight(self):
+        return self._job.weight
+
+
+def frame(jobs):
+    import pandas as pd
+
+    return pd.DataFrame(jobs, index=range(100, 100 + len(jobs)))
+
+
 def {signature}:
     return {seed}
 
 
-HEURISTIC = rule
+HEURISTIC = {name}
 
 
 def instances(split):
@@ -193,12 +190,38 @@ INTERFACES = {
     ),
     "members in order": ("rule(jobs)", "sorted(jobs, key=lambda job: job.due)", "h(jobs)[0]"),
     "indices in order": ("rule(table)", "np.argsort(table[:, 1])", "jobs[h(table)[0]]"),
+    "member of a deque": ("rule(now, queue)", "queue[0]", "h(now, deque(jobs))"),
+    "sort key": (
+        "sort_key(job)",
+        "(job.due, -job.weight)",
+        "min(jobs, key=h)",
+    ),
+    "verdict on a pair": (
+        "goes_first(a, b) -> bool",
+        "a.due < b.due",
+        "reduce(lambda a, b: {True: a, False: b}[h(a, b)], jobs)",
+    ),
+    "member with slots, dates and properties": (
+        "rule(jobs)",
+        "min(jobs, key=lambda job: job.due)",
+        "h([Order(job) for job in jobs])._job",
+    ),
+    "label of a table's row": (
+        "rule(jobs)",
+        "jobs['due'].idxmin()",
+        "jobs[h(frame(jobs)) - 100]",
+    ),
+    "scores as a table's column": (
+        "rule(jobs)",
+        "-jobs['due']",
+        "jobs[h(frame(jobs)).idxmax() - 100]",
+    ),
 }
 
 
 def write_task(folder, signature, seed, pick):
-    path = folder / "jobs.py"
-    path.write_text(TASK_FILE.format(signature=signature, seed=seed, pick=pick))
+    path, name = folder / "jobs.py", signature.partition("(")[0]
+    path.write_text(TASK_FILE.format(signature=signature, name=name, seed=seed, pick=pick))
     return load_task(str(path))
 
 
@@ -209,21 +232,30 @@ def test_a_short_search_beats_the_seed_of_a_task_without_features(interface, tmp
     def evaluate(heuristic):
         return sum(task.file.module.evaluate(heuristic, each) for each in task.train.instances)
 
-    seed, best = search(task.brief, task.sample_calls(), evaluate, 60)
+    seed, best = search(
+        task.brief, task.sample_calls(), evaluate, 25 if "table's" in interface else 60
+    )
     assert best > seed + 0.1 * abs(seed)
 
 
 @pytest.mark.parametrize(
     ("signature", "seed", "pick", "reason"),
     [
-        ("rule(now)", "'first'", "h(now) and jobs[0]", "returns neither numbers nor members"),
-        ("rule(now)", "now > 3", "jobs[-h(now)]", "answers yes or no"),
-        ("rule(label)", "1.5", "h('a') and jobs[0]", "tells one option from another"),
+        ("rule(now)", "'first'", "h(now) and jobs[0]", "neither numbers nor members.*`options`"),
+        (
+            "rule(now, due)",
+            "0, len(due)",
+            "jobs[h(now, np.ones(20))[0]]",
+            "several values.*`options`",
+        ),
+        ("rule(jobs)", "jobs.pop(0)", "h(jobs[:])", "takes the pick out of `jobs`"),
+        ("rule(label)", "1.5", "h('a') and jobs[0]", "tells one option from another.*FEATURES"),
         ("rule(jobs)", "jobs[0] if len(jobs) > 6 else None", "h(jobs) or jobs[0]", "returns None"),
     ],
 )
 def test_a_task_out_of_reach_is_sent_to_an_llm(signature, seed, pick, reason, tmp_path):
     task = write_task(tmp_path, signature, seed, pick)
     generator = BuiltInGenerator(task.brief, task.sample_calls())
-    with pytest.raises(InputError, match=f"{re.escape(reason)}.*--llm"):
+    with pytest.raises(InputError, match=reason) as refusal:
         generator.check()
+    assert "--llm" in str(refusal.value)

@@ -3,6 +3,8 @@
 Everything here only proposes text. The survey runs it, and drops what fails or repeats.
 """
 
+import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, permutations, product
 from typing import Any
@@ -28,6 +30,19 @@ MAX_PAIRED = 6
 INCIDENTAL = {"position": 0.25, "option_count": 0.5}
 
 
+def _prominence(name: str) -> float:
+    is_label = name.endswith(("_id", "_index"))
+    return INCIDENTAL.get("position" if is_label else name, 1.0)
+
+
+def _categories(field: Part, values: Sequence[Any]) -> Iterator[tuple[str, str]]:
+    """A name and a comparison for each of the few words that a field takes."""
+    words = sorted(set(values)) if all(isinstance(value, str) for value in values) else []
+    for word in words if 1 < len(words) <= MAX_TUPLE else ():
+        label = re.sub("[^a-z0-9]+", "_", word.lower())[:20]
+        yield f"{field.name}_is_{label}", f"{field.text} == {str(word)!r}"
+
+
 def _record_columns(item: Part, loop: str) -> Iterator[tuple[str, str]]:
     """One array for each number in the items that `loop` runs over."""
     for field in parts_of(item):
@@ -35,6 +50,8 @@ def _record_columns(item: Part, loop: str) -> Iterator[tuple[str, str]]:
             yield field.name, f"np.array([{field.text} {loop}], float)"
         elif field.always(is_collection) and len(set(map(len, field.samples))) > 1:
             yield f"{field.name}_count", f"np.array([len({field.text}) {loop}], float)"
+        for name, test in _categories(field, field.samples):
+            yield name, f"np.array([{test} {loop}], float)"
         if field.always(lambda value: is_sequence(value) and all(map(is_number, value))):
             yield f"{field.name}_sum", f"np.array([sum({field.text}) {loop}], float)"
 
@@ -132,6 +149,7 @@ def _summaries(part: Part) -> Iterator[tuple[str, str]]:
     """Single numbers that describe a collection, even an empty one."""
     name, text = part.name, part.text
     yield f"{name}_count", f"len({text})"
+    listed = f"list({text})" if isinstance(part.samples[0], deque) else text
     if not part.always(lambda sample: is_sequence(sample) and all(map(is_number, sample))):
         return
     alphabet = sorted({value for sample in part.samples for value in sample})
@@ -142,13 +160,14 @@ def _summaries(part: Part) -> Iterator[tuple[str, str]]:
             places = f"sum(place for place, each in enumerate({text}) if each == {value})"
             yield f"{label}_places", places
         for step in range(1, 4):
-            repeats = f"sum(a == b for a, b in zip({text}, {text}[{step}:]))"
+            repeats = f"sum(a == b for a, b in zip({text}, {listed}[{step}:]))"
             yield f"{name}_repeats_{step}", repeats
         return
     yield f"{name}_mean", f"sum({text}) / max(len({text}), 1)"
     yield f"{name}_max", f"max({text}, default=0)"
     yield f"{name}_min", f"min({text}, default=0)"
-    yield f"{name}_last", f"sum({text}[-1:])"
+    yield f"{name}_last", f"sum({listed}[-1:])"
+    yield f"{name}_change", f"sum({listed}[-1:]) - sum({listed}[-2:][:1])"
 
 
 def derive_features(
@@ -156,6 +175,7 @@ def derive_features(
 ) -> list[Feature]:
     """What the arguments say about each option, and about the call as a whole."""
     numbers = [(part.name, part.text) for part in parts if part.always(is_number)]
+    numbers += [found for part in parts for found in _categories(part, part.samples)]
     if options is None and is_number(answers[0]):
         summaries = [s for part in parts if part.always(is_collection) for s in _summaries(part)]
         found = numbers + summaries
@@ -171,14 +191,14 @@ def derive_features(
         while name != text and name in taken:
             name += "_each" if not name.endswith("_each") else "_"
         taken.add(name)
-        features.append(Feature(name, text, INCIDENTAL.get(name, 1.0)))
+        features.append(Feature(name, text, _prominence(name)))
     return features
 
 
 def pair_features(tables: Mapping[str, Any], varying: Sequence[str]) -> list[Feature]:
     """Differences and ratios, which together are drawn half as often as what they pair."""
-    own = [name for name in varying if name not in INCIDENTAL][:MAX_PAIRED]
-    shared = [name for name in tables if name not in varying and name not in INCIDENTAL]
+    own = [name for name in varying if _prominence(name) == 1][:MAX_PAIRED]
+    shared = [name for name in tables if name not in varying and _prominence(name) == 1]
     mixed = list(product(own, shared[:MAX_PAIRED]))
     found = [
         (f"{a}_less_{b}", f"{a} - {b}")
@@ -191,4 +211,5 @@ def pair_features(tables: Mapping[str, Any], varying: Sequence[str]) -> list[Fea
         for a, b in [*permutations(own, 2), *((b, a) for a, b in mixed)]
         if tables[b].min() > 0
     ]
-    return [Feature(name, text, len(own) / len(found) / 2) for name, text in found]
+    prominence = len(own) / max(len(found), 1) / 2
+    return [Feature(name.replace("_each", ""), text, prominence) for name, text in found]

@@ -22,7 +22,15 @@ RESERVED = frozenset({SCORE, "answer", *MODULES, *keyword.kwlist, *dir(builtins)
 
 
 class UnsupportedTaskError(Exception):
-    """The built-in generator cannot write for this task; the message says why."""
+    """The built-in generator cannot write for this task.
+
+    Attributes:
+        remedy: What would let it, if anything would.
+    """
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason)
+        self.remedy = remedy
 
 
 def free_names(tree: ast.AST) -> frozenset[str]:

@@ -45,7 +45,8 @@ class BuiltInGenerator:
         except UnsupportedTaskError as reason:
             self._breeder = (
                 f"The built-in generator cannot write for task {brief.name!r}: {reason}. "
-                "Pass --llm MODEL to have a language model write the heuristics."
+                "Pass --llm MODEL to have a language model write the heuristics"
+                + (f", or {reason.remedy}." if reason.remedy else ".")
             )
 
     @property
@@ -108,14 +109,15 @@ class _Breeder:
         if len(formulas) < arity:
             apply, _ = OPERATORS["m1" if formulas else "i1"]
         is_new = not formulas
-        if is_new and not self._lead.exact and random.random() < 0.5:
+        frame = self._survey.frame
+        if is_new and not self._lead.exact and (frame.has_level or random.random() < 0.5):
             formulas, support = [self._seed_draft.formula], self._seed_draft.support
         seen = [write_formula(formula) for formula in formulas]
         for _ in range(ATTEMPTS):
             formula = tidy(random, apply(random, self._source, formulas))
             if formula and write_formula(formula) not in seen:
                 break
-        if self._survey.frame.multiplicative:
+        if frame.multiplicative:
             # Weights, unlike priorities, act differently when they are sharper.
             gain = log_uniform(random, 1.0, 5.0) if is_new else nudge(random)
             if is_new or random.random() < 0.3:

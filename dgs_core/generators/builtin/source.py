@@ -113,8 +113,8 @@ class Writer:
             else []
             for name, feature in survey.features.items()
         }
-        if survey.frame.may_pass:
-            self._lines[OPTIONS] += ["if len(options) == 0:\n    return None"]
+        if survey.frame.no_pick:
+            self._lines[OPTIONS] += [f"if len(options) == 0:\n    return {survey.frame.no_pick}"]
         self._skeleton = {_skeleton(line) for lines in self._lines.values() for line in lines}
         self._ending = ast.unparse(ast.parse("\n".join(survey.frame.ending))).splitlines()
 
@@ -153,7 +153,7 @@ class Writer:
             places = f"np.array([{rule}.index(each) for each in options])"
             return [f"{rule} = list({call})", f"{rule} = -{places} / len(options)"]
         if frame.kind == "number":
-            return [f"{rule} = min(max(-1e+30, {call}), 1e+30)"]
+            return [f"{rule} = min(max(-1e+30, {frame.reading.format(call)}), 1e+30)"]
         values = f"np.asarray({call}, float){'[options]' if OPTIONS in self._lines else ''}"
         if frame.multiplicative:
             return [f"{rule} = np.log(np.fmin(np.fmax({values}, 1e-30), 1e+30))"]

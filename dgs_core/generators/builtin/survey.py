@@ -2,8 +2,10 @@
 
 import ast
 import contextlib
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,16 @@ from dgs_core.generators.builtin.features import (
     bad_feature,
     declared_features,
 )
-from dgs_core.generators.builtin.frames import Frame, choice_frame, may_be_a_choice, score_frame
+from dgs_core.generators.builtin.frames import (
+    DECLARE_OPTIONS,
+    Frame,
+    choice_frame,
+    may_be_a_choice,
+    no_pick_in,
+    number_frame,
+    refuse_removal,
+    score_frame,
+)
 from dgs_core.generators.builtin.values import (
     Part,
     is_collection,
@@ -37,6 +48,7 @@ MAX_CALLS = 128
 OPTIONS_PER_CALL = 32
 # Keeps an argument that is itself named `options` within reach.
 GIVEN_OPTIONS = "_options"
+_DECLARE = "say how to read the arguments in the task's FEATURES"
 
 
 def spread(table: Table) -> float:
@@ -77,12 +89,13 @@ def take_survey(
     names = [a.arg for a in [*signature.posonlyargs, *signature.args, *signature.kwonlyargs]]
     declared = declared_features(brief.name, brief.features, names)
     if not calls:
-        raise UnsupportedTaskError("its seed heuristic was never called")
+        raise UnsupportedTaskError("no call of its seed heuristic could be recorded")
     try:
         return _Surveyor(brief.name, function, calls, names).survey(declared)
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         # Arguments can be of any class, with any behaviour.
-        raise UnsupportedTaskError(f"it cannot make sense of the arguments ({error})") from error
+        reason = f"it cannot make sense of the arguments ({error})"
+        raise UnsupportedTaskError(reason, _DECLARE) from error
 
 
 class _Surveyor:
@@ -91,8 +104,14 @@ class _Surveyor:
     ) -> None:
         kept = np.linspace(0, len(calls) - 1, min(len(calls), MAX_CALLS)).astype(int)
         calls = [calls[index] for index in kept]
-        self.passes = [{**MODULES, **call.arguments} for call in calls if call.answer is None]
-        calls = [call for call in calls if _is_an_answer(call.answer)]
+        answers = [call.answer for call in calls]
+        self.no_pick = no_pick_in(function, answers)
+        if self.no_pick == "-1" and not may_be_a_choice(function, answers):
+            self.no_pick = None
+        passes = [self.no_pick == str(a) if is_integer(a) else a is None for a in answers]
+        self.passes = [{**MODULES, **call.arguments} for call in compress(calls, passes)]
+        pairs = zip(calls, passes, strict=True)
+        calls = [call for call, passed in pairs if not passed and _is_an_answer(call.answer)]
         if not calls:
             raise UnsupportedTaskError("its seed heuristic returns nothing")
         self.task, self.function = task, function
@@ -123,7 +142,9 @@ class _Surveyor:
                 )
                 raise bad_feature(self.task, feature.name, problem) from None
         self.frame = self._find_frame()
-        if self.passes:
+        if self.frame.kind == "choice":
+            refuse_removal(self.function)
+        if self.passes or (self.no_pick and self.frame.kind == "choice"):
             self._allow_passes()
         preference = self._lay_out()
         for feature in declared:
@@ -137,7 +158,7 @@ class _Surveyor:
             self._derive()
         if not self.varying:
             raise UnsupportedTaskError(
-                "nothing in its heuristic's arguments tells one option from another"
+                "nothing in its heuristic's arguments tells one option from another", _DECLARE
             )
         arguments = {name: self._passed_on(text) for name, text in self.given.items()}
         return Survey(
@@ -154,7 +175,7 @@ class _Surveyor:
         value = self.scopes[0][name]
         # Only a feature that is scored whole can be the very array that was passed in.
         shared = isinstance(value, np.ndarray) and self.frame.kind == "array"
-        return f"{name}.copy()" if shared or isinstance(value, set | list) else name
+        return f"{name}.copy()" if shared or isinstance(value, set | list | deque) else name
 
     def _allow_passes(self) -> None:
         if self.frame.kind == "choice":
@@ -163,9 +184,11 @@ class _Surveyor:
                 if feature.name == OPTIONS:
                     break
             if not any(map(len, values)):
-                self.frame = replace(self.frame, may_pass=True)
+                self.frame = replace(self.frame, no_pick=self.no_pick)
                 return
-        raise UnsupportedTaskError("its heuristic sometimes returns None, by a rule of its own")
+        raise UnsupportedTaskError(
+            f"its heuristic sometimes returns {self.no_pick}, by a rule of its own", DECLARE_OPTIONS
+        )
 
     def _define(self, feature: Feature) -> None:
         feature.evaluate(self.scopes)
@@ -179,13 +202,16 @@ class _Surveyor:
             return self._declared_frame(self._values(OPTIONS))
         if may_be_a_choice(self.function, self.answers):
             lines = derive_options(
-                self.parts, self.answers, self.function, may_pass=bool(self.passes)
+                self.parts, self.answers, self.function, self.scopes, may_pass=bool(self.no_pick)
             )
             for line in lines:
                 self._define(line)
             if lines and (frame := choice_frame(self._values(OPTIONS), self.answers)):
                 return frame
-        return score_frame(self.function, self.answers, None)
+        if numbers := number_frame(self.function, self.answers):
+            frame, self.answers = numbers
+            return frame
+        return score_frame(self.parts, self.answers, None)
 
     def _declared_frame(self, options: Sequence[Any]) -> Frame:
         if all(is_sequence(offered) and len(offered) for offered in options):
@@ -196,7 +222,7 @@ class _Surveyor:
                 whole = next((part for part in self.parts if part.has_lengths(lengths)), None)
                 pairs = zip(options, lengths, strict=True)
                 if whole and all(is_integer(i) and 0 <= i < n for some, n in pairs for i in some):
-                    return score_frame(self.function, self.answers, f"len({whole.text})")
+                    return score_frame(self.parts, self.answers, f"len({whole.text})")
         problem = (
             "expected a list or array that holds the seed heuristic's answer in every call, or, "
             "where the answer is an array of scores, the positions worth scoring. Correct it."
@@ -238,7 +264,7 @@ class _Surveyor:
     def _measure(self, name: str, *, unless_repeated: bool = False) -> None:
         values = self._values(name)
         for value, shape in zip(values, self.shapes, strict=True):
-            if isinstance(value, list | tuple | range) or not is_numeric(value):
+            if isinstance(value, list | tuple | range | deque) or not is_numeric(value):
                 raise ValueError(
                     f"expected a number or a NumPy array of them, got {type(value).__name__}"
                 )
@@ -273,7 +299,8 @@ class _Surveyor:
 
     def _try(self, features: Sequence[Feature]) -> None:
         for feature in features:
-            if feature.name not in self.features:
+            hides = feature.name in self.given and feature.name != feature.expression
+            if feature.name not in self.features and not hides:
                 # A guess from shapes may be wrong in any way.
                 with contextlib.suppress(Exception):
                     self._define(feature)

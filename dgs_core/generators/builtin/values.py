@@ -2,7 +2,12 @@
 
 import dataclasses
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from enum import Enum
+from types import MemberDescriptorType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +15,16 @@ import numpy as np
 MAX_FIELDS = 24
 MAX_TUPLE = 6
 MAX_DEPTH = 3
+# Kinds of value that stand for one number or name, and the text that reaches it.
+_READINGS: tuple[tuple[type, str, Callable[[Any], Any]], ...] = (
+    (datetime, ".timestamp()", datetime.timestamp),
+    (date, ".toordinal()", date.toordinal),
+    (timedelta, ".total_seconds()", timedelta.total_seconds),
+    (Enum, ".name", lambda member: member.name),
+)
+_ATTRIBUTES = (property, MemberDescriptorType)  # the second is a slot
+# A reading adds nothing to a feature's name.
+_UNNAMED = re.compile(r"\.\w+\(\)$")
 
 
 def is_integer(value: object) -> bool:
@@ -21,13 +36,17 @@ def is_number(value: object) -> bool:
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or (
+    return isinstance(value, list | tuple | range | deque) or (
         isinstance(value, np.ndarray) and value.ndim > 0
     )
 
 
 def is_collection(value: object) -> bool:
     return is_sequence(value) or isinstance(value, Set | Mapping)
+
+
+def is_pandas(value: object, kind: str) -> bool:
+    return type(value).__name__ == kind and type(value).__module__.startswith("pandas")
 
 
 def is_numeric(value: object) -> bool:
@@ -57,13 +76,29 @@ def fields_of(value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping):
         named = len(value) <= MAX_FIELDS and all(isinstance(key, str) for key in value)
         return {f"[{key!r}]": value[key] for key in sorted(value)} if named else {}
+    for kind, access, read in _READINGS:
+        if isinstance(value, kind):
+            return {access: read(value)}
+    if is_pandas(value, "DataFrame"):
+        columns = {f"[{name!r}].to_numpy()": value[name] for name in value.columns[:MAX_FIELDS]}
+        return {k: v.to_numpy() for k, v in {".index.to_numpy()": value.index, **columns}.items()}
+    if is_pandas(value, "Series"):
+        return fields_of(value.to_dict()) or {".to_numpy()": value.to_numpy()}
+    if is_number(value) or isinstance(value, np.ndarray):
+        return {}
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
     elif isinstance(value, tuple) and not hasattr(value, "_fields"):
         return {f"[{i}]": item for i, item in enumerate(value)} if len(value) <= MAX_TUPLE else {}
     else:
         names = list(getattr(value, "_fields", None) or getattr(value, "__dict__", ()))
-    return {f".{name}": getattr(value, name) for name in names if not name.startswith("_")}
+    for base in type(value).__mro__:
+        names += [name for name, member in vars(base).items() if isinstance(member, _ATTRIBUTES)]
+    fields = {}
+    for name in names:
+        with suppress(Exception):  # a property may do anything
+            fields |= {} if name.startswith("_") else {f".{name}": getattr(value, name)}
+    return fields
 
 
 def parts_of(part: Part, depth: int = MAX_DEPTH) -> Iterator[Part]:
@@ -72,7 +107,9 @@ def parts_of(part: Part, depth: int = MAX_DEPTH) -> Iterator[Part]:
     records = [fields_of(sample) for sample in part.samples] if depth else []
     if records and all(record.keys() == records[0].keys() for record in records):
         for access in records[0]:
-            name = f"{part.name}_{re.sub(r'[^A-Za-z0-9]+', '_', access).strip('_')}"
+            words = re.sub("[^A-Za-z0-9]+", "_", _UNNAMED.sub("", access)).strip("_")
+            words = words or ("value" if part.name == part.text else "")
+            name = f"{part.name}_{words}".removesuffix("_")
             field = Part(name, part.text + access, [record[access] for record in records])
             yield from parts_of(field, depth - 1)
 
