@@ -52,7 +52,7 @@ def one_run(samples):
     commits = times_of(Committed, place[1])
     figures["last_100_steps_ms"] = 10 * (commits[-1] - commits[-101])
     figures["disk_mb"] = megabytes(place[1])
-    for name in ("show", "lineage"):
+    for name in ("show", "lineage", "report"):
         figures[f"{name}_ms"] = 1000 * seconds(DGS, name, "latest", *place, repeats=7)
     start = time.time()
     resume = [DGS, "resume", "latest", "--budget", str(samples + 1), "--engine", "inline", *place]

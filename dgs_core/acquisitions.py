@@ -23,14 +23,14 @@ def to_csv(table: Iterable[Acquisition]) -> bytes:
 
 def from_csv(data: bytes, *, best: int | None = None) -> list[Acquisition]:
     """All the rows in their order, or just the `best` few, best first."""
-    rows = list(csv.DictReader(io.StringIO(data.decode())))
+    _, *rows = csv.reader(io.StringIO(data.decode()))
     if best is not None:
-        rows = nlargest(best, rows, key=lambda row: float(row["value"]))
+        rows = nlargest(best, rows, key=lambda row: float(row[2]))
     return [
         Acquisition(
-            Action(row["operator"], tuple(row["parents"].split())),
-            **{name: float(row[name]) for name in _NUMBERS},
-            pending=row["pending"] == "True",
+            Action(operator, tuple(parents.split())),
+            **dict(zip(_NUMBERS, map(float, numbers), strict=True)),
+            pending=pending == "True",
         )
-        for row in rows
+        for operator, parents, *numbers, pending in rows
     ]

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from dgs_core.reprs import message_only
+
 
 class DgsError(Exception):
     """Shown as one message, with no traceback. It names the cause and the way forward."""
 
     exit_status = 1
+    _render_traceback_ = message_only
 
 
 class InputError(DgsError):

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from dgs_core.gains import Gain
 from dgs_core.records import Failure
+from dgs_core.reprs import brief_repr
 
 Status = Literal["finished", "stopped", "failed", "running"]
 
@@ -31,6 +32,8 @@ class Best(Struct, frozen=True):
     test_gains: dict[str, Gain] = {}
     warning: str = ""
 
+    __repr__ = brief_repr("id score test_scores warning path")
+
 
 class RunSummary(Struct, frozen=True, kw_only=True):
     """Higher scores are better.
@@ -48,6 +51,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
             may have been billed without its usage being reported. Likewise `cost_usd_at_most`.
         curve: The best score after each sample.
         seconds: Wall-clock time by stage, summed over steps.
+        report: The path of its HTML report.
     """
 
     run_id: str
@@ -77,6 +81,9 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     best: Best | None
     parent_run_id: str | None
     study: str | None
+    report: str | None = None
+
+    __repr__ = brief_repr("run_id status task method generator samples seed_score best")
 
 
 # A run's id, a unique prefix of it, `latest`, a file that stands for it, or its summary.

@@ -7,6 +7,7 @@ from msgspec import Struct
 from dgs_core.acquisitions import from_csv
 from dgs_core.errors import DgsError
 from dgs_core.records import Candidate, Failure, Reply, Usage
+from dgs_core.reprs import brief_repr
 from dgs_core.stages import (
     SCORE_ACTIONS,
     STAGE_NAMES,
@@ -66,6 +67,8 @@ class Ancestor(Struct, frozen=True, kw_only=True):
     runners_up: tuple[Acquisition, ...]
     prefect: dict[str, str]
     mlflow: str | None = None
+
+    __repr__ = brief_repr("id step operator parents score error idea")
 
 
 def find_program(history: History, name: str | None) -> Candidate:

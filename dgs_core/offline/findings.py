@@ -92,6 +92,7 @@ class Findings:
     def write(self, result: GpUcbResult) -> None:
         import pandas as pd
 
+        from dgs_core.analysis.formats import to_csv
         from dgs_core.offline.figure import draw
 
         tables = [
@@ -100,7 +101,7 @@ class Findings:
             pd.DataFrame(self._choices()),
             pd.DataFrame(self._programs()),
         ]
-        contents = [table.to_csv(index=False, lineterminator="\n").encode() for table in tables]
+        contents = [to_csv(table).encode() for table in tables]
         images = draw(result)
         contents += [images["svg"], images["png"]]
         contents.append(msgspec.json.format(msgspec.json.encode(result)))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta, Struct, to_builtins
 
 from dgs_core.records import BUILT_IN, Failure
+from dgs_core.reprs import brief_repr
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,6 +109,8 @@ class GpUcbResult(Struct, frozen=True):
     comparisons: tuple[Comparison, ...]
     folder: str
     files: tuple[str, ...]
+
+    __repr__ = brief_repr("study_id task encoder design folder")
 
     @property
     def table(self) -> pd.DataFrame:

@@ -36,6 +36,7 @@ class RunFolder:
         self.run_id = path.name
         self.journal = path / "journal.jsonl"
         self.winner = path / "best.py"
+        self.report = path / "report.html"
         self._lock = path / "lock"
 
     def history(self) -> History:
@@ -57,7 +58,7 @@ class RunFolder:
 
     def located(self, ended: Ended) -> RunSummary:
         """The journal holds no path, since a workspace may be moved."""
-        summary = ended.summary
+        summary = replace(ended.summary, report=str(self.report) if self.report.exists() else None)
         if summary.best and ended.exported:
             return replace(summary, best=replace(summary.best, path=str(self.winner)))
         return summary

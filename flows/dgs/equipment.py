@@ -78,10 +78,11 @@ def equip(
     """`trusted` says that no program of this run was, or will be, written by an LLM."""
     test_files = task.read_sets(settings.test) if settings.test else []
     encoder = make_encoder(settings.encoder)
-    endpoint = _endpoint(settings, base_url) if settings.llm.model else None
+    endpoint = endpoint_generator(settings, base_url) if settings.llm.model else None
     with open_bench(task, sandbox, trusted=trusted) as bench:
         evaluator = bench.evaluator(settings)
         seed_evaluation = evaluator.check_seed()
+        evaluator.check_starts()
         generator = endpoint or _built_in(task)
         generator.check()
         if endpoint and uses_encoder(settings) and not encoder.is_at_hand:
@@ -122,7 +123,7 @@ def _built_in(task: Task) -> Generator:
     return BuiltInGenerator(task.brief, task.sample_calls())
 
 
-def _endpoint(settings: Settings, base_url: str | None) -> Generator:
+def endpoint_generator(settings: Settings, base_url: str | None) -> Generator:
     from dgs_core.generators.endpoint import EndpointGenerator
 
     capped = settings.max_tokens is not None or settings.max_cost is not None

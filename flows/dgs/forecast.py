@@ -7,6 +7,7 @@ from dgs_core.store.accounts import total
 
 USUAL_REPLY_TOKENS = 600
 _BYTES_PER_TOKEN = 4
+_DRAWS = 256
 # Reflections and rewritten descriptions for each sample, at most or at the default settings.
 _AUXILIARY_CALLS = {"reevo": 0.65, "mcts-ahd": 1.0}
 
@@ -21,7 +22,11 @@ def usual_usage(brief: TaskBrief, generator: Generator) -> Usage:
     parent = Program("x" * USUAL_REPLY_TOKENS * _BYTES_PER_TOKEN)
     # A ceiling takes each byte of the prompt for a token.
     prompt = build_prompt(brief, "m1", [parent])[::_BYTES_PER_TOKEN]
-    return generator.ceiling(Request(prompt, "m1", (), 0, 1.0, USUAL_REPLY_TOKENS)) or total()
+    # The seed picks one of several models, so the mean over many weighs their prices.
+    requests = (Request(prompt, "m1", (), seed, 1.0, USUAL_REPLY_TOKENS) for seed in range(_DRAWS))
+    usage = total(*filter(None, map(generator.ceiling, requests)))
+    cost = None if usage.cost_usd is None else usage.cost_usd / _DRAWS
+    return Usage(usage.input_tokens // _DRAWS, usage.output_tokens // _DRAWS, cost)
 
 
 def dollars(amount: float) -> str:

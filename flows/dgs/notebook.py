@@ -7,7 +7,7 @@ from typing import Any, Self
 from dgs.attending import is_in_notebook
 from dgs.cli.display import LiveDisplay
 from dgs.cli.studies import StudyDisplay
-from dgs.cli.text import printable
+from dgs_core.report.plain import printable
 from dgs_core.store.history import History
 
 _SECONDS_BETWEEN_UPDATES = 0.5

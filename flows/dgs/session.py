@@ -12,6 +12,7 @@ from dgs.engines import Engine
 from dgs.equipment import Equipment
 from dgs.errors import Interrupted, RunFailed
 from dgs.progress import Progress
+from dgs_core.audit.stored import StoredRun
 from dgs_core.errors import DgsError, InfrastructureError, InputError
 from dgs_core.export import winner_file
 from dgs_core.gains import gain_over
@@ -24,7 +25,7 @@ from dgs_core.search.services import LiveServices, evaluation_job
 from dgs_core.search.threads import Halt, in_background
 from dgs_core.stages import TEST
 from dgs_core.store.blobs import blob_name
-from dgs_core.store.events import Ended, Epoch, Opened, Tested
+from dgs_core.store.events import Drawn, Ended, Epoch, Opened, Tested
 from dgs_core.store.files import write_atomically, writing
 from dgs_core.store.history import SEED, History
 from dgs_core.store.journal import JournalWriter
@@ -121,17 +122,29 @@ class Session:
         ending = loop.run(history.settings.budget)
         if history.best is None or history.best.program is None:
             raise NoValidProgram(f"{ending} No program was valid.")
+        programs = {SEED: equipment.bench.task.brief.template}
+        programs[history.best.id] = history.best.program.code
+        self._draw(programs)
         try:
-            self._test({history.best.id: history.best.program.code})
+            self._test(programs)
         except InputError as error:
             # Mending the task would bar a resume, and the winner stands without its test scores.
             return f"{ending} The test sets are broken: {error} Then use `dgs eval --split test`."
         return ending
 
-    def _test(self, winner: dict[str, str]) -> None:
+    def _draw(self, programs: dict[str, str]) -> None:
+        try:
+            for program, code in programs.items():
+                self._halt.check()
+                is_new = program not in self._history.pictures
+                if is_new and (picture := self._equipment.evaluator.picture(code)):
+                    self._recorder.append(Drawn(program, self._workspace.blobs.put(picture)))
+        except InputError as error:
+            self._progress.warn(f"The report has no picture. {error}")
+
+    def _test(self, programs: dict[str, str]) -> None:
         """Only now, with the winner chosen, are the test sets made and used."""
         settings, bench = self._history.settings, self._equipment.bench
-        programs = {SEED: bench.task.brief.template} | winner
         for instances in self._equipment.test_files or bench.task.test_sets(settings.test_sets):
             self._progress.phase(f"Testing on {instances.name}")
             evaluator = bench.evaluator(settings, instances)
@@ -183,3 +196,16 @@ class Session:
             self._recorder.append(Ended(status, summary, exported))
             # A reply that comes later than this would contradict the summary.
             self._journal.close()
+        self._report()
+
+    def _report(self) -> None:
+        from dgs_core.report.page import save
+        from dgs_core.report.run import run_report
+
+        folder = self._folder
+        try:
+            winner = folder.winner.read_bytes() if folder.winner.is_file() else None
+            stored = StoredRun(self._history, self._workspace.blobs, winner, folder)
+            save(run_report(stored), folder.report)
+        except DgsError as error:
+            self._progress.warn(f"The run has no report. {error}")

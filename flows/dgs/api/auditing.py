@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from dgs.attending import attended
 from dgs_core.config import SandboxChoice
 from dgs_core.errors import DamagedRunError, InputError
 from dgs_core.store.workspace import StrPath, Workspace
@@ -69,6 +70,7 @@ def lineage(
     ]
 
 
+@attended
 def replay(
     run: RunName,
     *,

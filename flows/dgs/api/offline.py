@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from dgs.api.searching import given_values
+from dgs.attending import attended
 from dgs.progress import Progress
 from dgs_core.config import SandboxChoice
 from dgs_core.errors import InputError
@@ -14,6 +15,7 @@ from dgs_core.offline.result import SETTINGS, Design, GpUcbResult, bears_on_resu
 from dgs_core.store.workspace import StrPath, Workspace
 
 
+@attended
 def gp_ucb(
     task: StrPath,
     pool: StrPath | Sequence[StrPath],

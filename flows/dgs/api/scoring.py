@@ -11,9 +11,11 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from dgs.api.searching import given_values
+from dgs.attending import attended
 from dgs_core.config import SandboxChoice, TestSets
 from dgs_core.errors import InputError, unknown_name
 from dgs_core.records import Evaluation, Failure
+from dgs_core.reprs import brief_repr
 from dgs_core.store.workspace import StrPath
 from dgs_core.text_files import read_text
 
@@ -34,7 +36,10 @@ class FileScore(Struct, frozen=True):
     set_scores: dict[str, float | None]
     error: Failure | None
 
+    __repr__ = brief_repr("file valid score set_scores error")
 
+
+@attended
 def eval(
     task: StrPath,
     *files: StrPath,

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dgs.attending import attended
 from dgs.progress import Progress
 from dgs_core.config import SandboxChoice, TestSets
 from dgs_core.store.workspace import StrPath, Workspace
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Models = str | Sequence[str] | Mapping[str, float]
 
 
+@attended
 def run(
     task: StrPath,
     *,
@@ -79,6 +81,7 @@ def run(
     return start(to_settings(values), _launch(values, workspace, progress, engine, dask))
 
 
+@attended
 def resume(
     run: RunName,
     *,
@@ -114,6 +117,7 @@ def resume(
     return launch.resume(folder, changes, _launch(changes, workspace, progress, engine, dask))
 
 
+@attended
 def rerun(
     run: RunName,
     *,

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dgs.api.searching import given_values
+from dgs.attending import attended
 from dgs.studies.summary import Schedule, StudyProgress, StudySummary
 from dgs_core.store.workspace import StrPath, Workspace
 
@@ -14,11 +15,12 @@ if TYPE_CHECKING:
     from dgs_core.analysis.report import Analysis
 
 
+@attended
 def study(
     file: StrPath,
     *,
     name: str | None = None,
-    tasks: str | Sequence[StrPath] | None = None,
+    tasks: StrPath | Sequence[StrPath] | None = None,
     seeds: int | str | Sequence[int] | None = None,
     set: Mapping[str, Any] | None = None,
     engine: str | None = None,
@@ -53,13 +55,14 @@ def analyse(study: str, *, workspace: StrPath | None = None) -> Analysis:
     return analyse_study(home, find_study(home, study))
 
 
+@attended
 def schedule(
     file: StrPath,
     *,
     cron: str,
     timezone: str = "UTC",
     name: str | None = None,
-    tasks: str | Sequence[StrPath] | None = None,
+    tasks: StrPath | Sequence[StrPath] | None = None,
     seeds: int | str | Sequence[int] | None = None,
     set: Mapping[str, Any] | None = None,
     engine: str | None = None,
@@ -97,7 +100,7 @@ def unschedule(name: str, *, workspace: StrPath | None = None) -> Schedule:
 def _request(
     file: StrPath,
     name: str | None,
-    tasks: str | Sequence[StrPath] | None,
+    tasks: StrPath | Sequence[StrPath] | None,
     seeds: int | str | Sequence[int] | None,
     values: dict[str, Any],
     engine: str | None,

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from dgs.checkup.findings import Checkup, Note, checking
-from dgs.equipment import _endpoint
+from dgs.equipment import endpoint_generator
 from dgs_core.config import SandboxChoice, Settings
 from dgs_core.encoders import make_encoder
 from dgs_core.errors import InfrastructureError
@@ -58,7 +58,7 @@ def check_endpoint(checkup: Checkup, settings: Settings, base_url: str | None) -
     """The generator, even if its endpoint is down: its prices are known all the same."""
     generator = None
     with checking(checkup, "endpoint") as note:
-        generator = _endpoint(settings, base_url)
+        generator = endpoint_generator(settings, base_url)
         generator.check()
         note.ok(
             f"{settings.llm.base_url or 'OpenAI'} answers, and does not reject the key. "

@@ -1,6 +1,7 @@
 """The `dgs` command: parsing and printing around the functions of `import dgs`."""
 
 import gc
+import json
 import os
 import signal
 import sys
@@ -12,9 +13,10 @@ import msgspec
 
 from dgs.cli.commands import COMMANDS, Output
 from dgs.cli.parser import parse
-from dgs.cli.text import describe_run, printable
+from dgs.cli.text import describe_run
 from dgs.errors import Interrupted, RunFailed
 from dgs_core.errors import DgsError
+from dgs_core.report.plain import printable
 from dgs_core.secrets import scrub
 
 INTERRUPTED = 130
@@ -37,12 +39,13 @@ def execute(argv: Sequence[str]) -> int:
     except Exception as error:
         if os.environ.get("DGS_TRACEBACK"):
             raise
-        message = scrub(_explain(error), *(word for word in argv if "://" in word))
+        message = printable(scrub(_explain(error), *(word for word in argv if "://" in word)))
         output = Output({"error": message}, "", getattr(error, "exit_status", 1))
     if message:
         _warn(message)
     if as_json:
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(output.data)) + b"\n")
+        # Written again as ASCII, so that no control character of a reply reaches a terminal.
+        print(json.dumps(json.loads(msgspec.json.encode(output.data)), indent=2))
     elif output.text:
         print(printable(output.text))
     return output.status

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import dgs
@@ -33,6 +34,20 @@ def _eval(
 ) -> Output:
     scores = dgs.eval(task, *files, set=_assigned(set), **options)
     return Output(scores, text.describe_scores(scores), int(not all(s.valid for s in scores)))
+
+
+def _new(name: str, workspace: str | None) -> Output:
+    from dgs.cli.checkup import describe_new
+
+    path = dgs.new(name)
+    return Output({"path": str(path)}, describe_new(path))
+
+
+def _doctor(set: list[str] | None, workspace: str | None, **options: Any) -> Output:
+    from dgs.cli.checkup import describe
+
+    checkup = dgs.doctor(set=_assigned(set), **options)
+    return Output(checkup, describe(checkup), checkup.exit_status)
 
 
 def _runs(workspace: str | None) -> Output:
@@ -86,8 +101,8 @@ def _gp_ucb(set: list[str] | None, **options: Any) -> Output:
     return gp_ucb(set=_assigned(set), **options)
 
 
-def _pack(**options: Any) -> Output:
-    path = dgs.pack(**options)
+def _written_by(write: Callable[..., Path], **options: Any) -> Output:
+    path = write(**options)
     return Output({"path": str(path.resolve())}, f"Wrote {path}.")
 
 
@@ -107,6 +122,11 @@ def _stop(workspace: str | None) -> Output:
     return Output({"stopped": stopped}, said)
 
 
+def _completion(shell: str, workspace: str | None) -> Output:
+    script = dgs.completion(shell)
+    return Output({"script": script}, script)
+
+
 COMMANDS: dict[str, Callable[..., Output]] = {
     "run": partial(_search, dgs.run),
     "resume": partial(_search, dgs.resume),
@@ -120,7 +140,11 @@ COMMANDS: dict[str, Callable[..., Output]] = {
     "analyse": _analyse,
     "schedule": _schedule,
     "gp-ucb": _gp_ucb,
-    "pack": _pack,
+    "pack": partial(_written_by, dgs.pack),
+    "report": partial(_written_by, dgs.report),
+    "new": _new,
+    "doctor": _doctor,
+    "completion": _completion,
     "mirror": _mirror,
     "ui": _ui,
     "stop": _stop,

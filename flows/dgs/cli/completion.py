@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import shtab
 
-from dgs.cli.parser import _COMMANDS, command_parser
+from dgs.cli.parser import COMMAND_HELP, command_parser
 from dgs.engines import ENGINES
 from dgs.studies.named import NAMED_STUDIES
 from dgs_core.config import SandboxChoice, Settings, TestSets
@@ -74,7 +74,7 @@ def script_for(shell: str) -> str:
     root = argparse.ArgumentParser("dgs")
     root.add_argument("--version", action="store_true", help="show the version")
     commands = root.add_subparsers()
-    for name, (description, _) in _COMMANDS.items():
+    for name, (description, _) in COMMAND_HELP.items():
         parser = command_parser(name)
         for action in parser._actions:
             key = (action.option_strings or [action.dest])[-1]

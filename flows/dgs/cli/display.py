@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from dgs.cli.text import printable, spend
 from dgs.progress import Progress
 from dgs_core.export import format_score
+from dgs_core.report.plain import printable
+from dgs_core.report.words import spend
 from dgs_core.store.history import History
 
 _SECONDS_BETWEEN_LOG_LINES = 15

@@ -17,6 +17,9 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "files": {"nargs": "*", "metavar": "file", "help": "heuristics; by default, the task's seed"},
     "program": {"nargs": "?", "help": "an id, a prefix or a step's number; by default, the best"},
     "file": {"metavar": "NAME|FILE", "help": "main, controls, ablations, operators or a TOML file"},
+    "name": {"help": "NAME writes NAME.py, and NAME/ writes NAME/task.py"},
+    "target": {"metavar": "RUN|STUDY", "help": f"a study's name, or {_RUN}"},
+    "shell": {"choices": ["bash", "zsh", "fish"]},
     "study": {"help": "its name in the workspace"},
     "--tasks": {**_FILES, "metavar": "TASK", "help": "in place of the study's, as in tsp,obp"},
     "--name": {"help": "of the study; by default, the one in the file, or the file's own"},
@@ -26,7 +29,10 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--list": {"action": "store_true", "help": "list the schedules"},
     "--remove": {"metavar": "NAME", "help": "remove a schedule"},
     "--method": {"help": "dgs (default), funsearch, eoh, reevo, mcts-ahd, and more in the docs"},
-    "--llm": {"metavar": "MODEL", "help": "without it, the built-in generator writes the programs"},
+    "--llm": {
+        "metavar": "MODEL",
+        "help": "one, or a=0.8,b=0.2; without it, the built-in generator",
+    },
     "--base-url": {"metavar": "URL", "help": "an OpenAI-compatible endpoint, or OPENAI_BASE_URL"},
     "--budget": {"metavar": "N", "help": "samples in all (default 200)"},
     "--max-evals": {"metavar": "N", "help": "cap on evaluations"},
@@ -52,7 +58,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--full": {"action": "store_true", "help": "every ancestor's prompt, reply, diff and links"},
     "--evaluate": {"action": "store_true", "help": "run the programs again too"},
     "--task": {"metavar": "FILE", "help": "where the run's task file is now"},
-    "--output": {"metavar": "FILE", "help": "by default, RUN.dgs"},
+    "--output": {"metavar": "FILE", "help": "where to write it"},
     "--pool": {**_FILES, "metavar": "SOURCE", "required": True, "help": "runs, packs or folders"},
     "--starts": {"metavar": "N", "help": "searches for each representation (default 30)"},
     "--initial": {"metavar": "N", "help": "random programs that each begins with (default 5)"},
@@ -67,7 +73,7 @@ _STUDY = (
     "--set --engine --dask"
 )
 _CHANGES = f"{_CAPS} --llm --base-url --encoder --sandbox --set --engine --dask"
-_COMMANDS = {
+COMMAND_HELP = {
     "run": (
         "Search for a heuristic.",
         f"task --method --llm --base-url {_CAPS} --encoder --sandbox --timeout --train --test "
@@ -77,8 +83,15 @@ _COMMANDS = {
         "Score heuristics.",
         "task files --split --instances --test-sets --sandbox --timeout --set",
     ),
+    "new": ("Write a working, commented task file to start from.", "name"),
+    "doctor": (
+        "Check a task, the sandbox and the endpoint, and say what a run takes. Spends nothing.",
+        f"task? --method --llm --base-url {_CAPS} --encoder --sandbox --timeout --train --test "
+        "--test-sets --concurrency --config --set",
+    ),
     "runs": ("List runs, oldest first.", ""),
     "show": ("Summarise a run.", "run"),
+    "report": ("Write a run or a study as one HTML file that works offline.", "target --output"),
     "lineage": (
         "Show a program's ancestry. RUN may be an exported .py file.",
         "run program --format --full",
@@ -113,12 +126,25 @@ _COMMANDS = {
     "mirror": ("Bring MLflow up to date from the journals.", "runs"),
     "ui": ("Serve the Prefect and MLflow pages.", ""),
     "stop": ("Stop this workspace's servers.", ""),
+    "completion": ("Print the script that completes dgs's commands in a shell.", "shell"),
 }
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def _accepted_by(command: str) -> list[str]:
+    return [*COMMAND_HELP[command][1].split(), "--json", "--workspace"]
+
+
+def command_parser(command: str) -> argparse.ArgumentParser:
+    parser = _Parser(f"dgs {command}", description=COMMAND_HELP[command][0], allow_abbrev=False)
+    for name in _accepted_by(command):
+        optional: dict[str, Any] = {"nargs": "?"} if name.endswith("?") else {}
+        parser.add_argument(name.rstrip("?"), **_ARGUMENTS[name.rstrip("?")], **optional)
+    return parser
 
 
 def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
@@ -131,14 +157,9 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     command = words.pop(start) if start < len(words) else "--help"
     if command.startswith("-") or command == "help":
         _overview().parse_args(["--help" if command == "help" else command])
-    if command not in _COMMANDS:
-        raise unknown_name("command", command, _COMMANDS)
-    description, names = _COMMANDS[command]
-    parser = _Parser(f"dgs {command}", description=description, allow_abbrev=False)
-    accepted = [*names.split(), "--json", "--workspace"]
-    for name in accepted:
-        optional: dict[str, Any] = {"nargs": "?"} if name.endswith("?") else {}
-        parser.add_argument(name.rstrip("?"), **_ARGUMENTS[name.rstrip("?")], **optional)
+    if command not in COMMAND_HELP:
+        raise unknown_name("command", command, COMMAND_HELP)
+    parser, accepted = command_parser(command), _accepted_by(command)
     for option in (word.partition("=")[0] for word in words if word.startswith("--")):
         if option not in (*accepted, "--help", "--"):
             nearest = get_close_matches(option.lower(), accepted, n=1)
@@ -164,6 +185,6 @@ def _overview() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, (description, _) in _COMMANDS.items():
+    for name, (description, _) in COMMAND_HELP.items():
         commands.add_parser(name, help=description)
     return parser

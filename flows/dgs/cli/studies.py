@@ -10,10 +10,11 @@ import dgs
 from dgs.cli import INTERRUPTED
 from dgs.cli.commands import Output
 from dgs.cli.display import LiveDisplay
-from dgs.cli.text import command, spend, table
+from dgs.cli.text import command, table
 from dgs_core.errors import InputError
 from dgs_core.export import format_score
 from dgs_core.records import BUILT_IN
+from dgs_core.report.words import spend
 from dgs_core.store.history import History
 
 _FAILURES_SHOWN = 10
@@ -52,8 +53,17 @@ def analyse(study: str, workspace: str | None) -> Output:
     found = dgs.analyse(study, workspace=workspace)
     header, *ranks = cells(found.tables["ranks"])
     lines = [found.note, "", "Average rank; lower is better", *table([header, *ranks], "  ")]
-    data = {"note": found.note, "folder": str(found.folder), "files": found.files}
-    return Output(data, "\n".join([*lines, "", f"Tables and figures: {found.folder}"]))
+    data: dict[str, object] = {
+        "note": found.note,
+        "folder": str(found.folder),
+        "files": found.files,
+    }
+    data["report"] = found.report and str(found.report)
+    return Output(data, "\n".join([*lines, "", *_written(found.folder, found.report)]))
+
+
+def _written(folder: object, report: object) -> list[str]:
+    return [f"Tables and figures: {folder}", *([f"Report: {report}"] if report else [])]
 
 
 def schedule(
@@ -96,7 +106,7 @@ def describe_study(study: dgs.StudySummary, workspace: str | None) -> str:
         left = ", ".join(f"{count} {status}" for status, count in counts.items())
         lines.append(f"Left: {left}. Run the study again to go on.")
     if study.analysis:
-        lines.append(f"Tables and figures: {study.analysis}")
+        lines += _written(study.analysis, study.report)
     elif any(cell.status == "finished" for cell in study.cells):
         lines.append(f"To analyse what is finished: {command(f'analyse {study.name}', workspace)}")
     return "\n".join([*lines, f"To list its runs: {command('runs', workspace)}"])

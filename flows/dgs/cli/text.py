@@ -1,23 +1,17 @@
 """Results as text for a terminal."""
 
-import re
 import shlex
 from collections.abc import Sequence
 
 from dgs import FileScore, Pages, RunSummary
 from dgs_core.export import format_score, in_words, score_rows
 from dgs_core.records import BUILT_IN
-
-# Escape sequences, carriage returns, and the marks that reorder what a line shows.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """A model's or a file's text can then do nothing to the terminal but appear in it."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+from dgs_core.report.plain import printable
+from dgs_core.report.words import spend
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
+    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     padded = ("  ".join(map(str.ljust, row, widths)) for row in rows)
     return [indent + line.rstrip() for line in padded]
@@ -25,11 +19,6 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 
 def command(words: str, workspace: str | None) -> str:
     return f"dgs {words}" + (f" --workspace {shlex.quote(workspace)}" if workspace else "")
-
-
-def spend(tokens: int | None, cost_usd: float | None) -> str:
-    counted = "unknown tokens" if tokens is None else f"{tokens:,} tokens"
-    return f"{counted}, " + ("unknown cost" if cost_usd is None else f"${cost_usd:.4f}")
 
 
 def describe_run(run: RunSummary, workspace: str | None) -> str:
@@ -48,7 +37,9 @@ def describe_run(run: RunSummary, workspace: str | None) -> str:
         if run.tokens_at_most > (run.tokens or 0):
             at_most = spend(run.tokens_at_most, run.cost_usd_at_most)
             lines.append(f"With calls whose usage was not reported, at most {at_most}")
-    return "\n".join([*lines, *_winner(run), "", "Next:", *_next_commands(run, workspace)])
+    lines += _winner(run)
+    lines += ["", f"Report: {run.report}"] if run.report else []
+    return "\n".join([*lines, "", "Next:", *_next_commands(run, workspace)])
 
 
 def _winner(run: RunSummary) -> list[str]:

@@ -90,17 +90,19 @@ class Study:
             summary = self._summary(record, dispatcher, dispatcher.ending)
         if summary.status != "finished":
             raise StudyFailed(summary)
-        return replace(summary, analysis=self._analyse(record, summary))
+        return self._analysed(record, summary)
 
-    def _analyse(self, record: StudyRecord, summary: StudySummary) -> str | None:
+    def _analysed(self, record: StudyRecord, summary: StudySummary) -> StudySummary:
         self._progress.phase("Writing the tables and figures")
         try:
-            return str(analyse_study(self._workspace, record).folder)
+            found = analyse_study(self._workspace, record)
         except DgsError as error:
             self._progress.warn(f"The study has no analysis. {error}")
-            return None
+            return summary
         except KeyboardInterrupt:
             raise StudyInterrupted(summary) from None
+        report = str(found.report) if found.report else None
+        return replace(summary, analysis=str(found.folder), report=report)
 
     def _wait_for_workers(self, run_ids: Iterable[str]) -> None:
         """They stop once the cluster is left, but first let paid replies arrive."""

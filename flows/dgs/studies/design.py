@@ -1,5 +1,6 @@
 """From a study file, and the options that win over it, to a validated grid."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -84,10 +85,11 @@ def study_source(given: StrPath) -> str:
     return str(path.absolute())
 
 
-def task_sources(given: str | Sequence[StrPath]) -> tuple[str, ...]:
+def task_sources(given: StrPath | Sequence[StrPath]) -> tuple[str, ...]:
     """What `--tasks` lists, as names and absolute paths."""
-    words = [given] if isinstance(given, str) else map(str, given)
-    names = [name.strip() for word in words for name in word.split(",") if name.strip()]
+    words = [given] if isinstance(given, str | os.PathLike) else given
+    parts = (word.split(",") if isinstance(word, str) else [os.fspath(word)] for word in words)
+    names = [name.strip() for part in parts for name in part if name.strip()]
     if not names:
         raise InputError("--tasks names no task. List at least one, as in --tasks tsp,obp.")
     return tuple(_task(name, Path.cwd()) for name in names)

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from prefect import flow
 from prefect.runtime import flow_run
 
-from dgs.cli.text import printable
 from dgs.studies.conduct import Study
 from dgs.studies.design import Request
 from dgs.studies.schedules import FLOW, REQUEST_VARIABLE
 from dgs.studies.summary import StudyProgress
 from dgs_core.errors import DgsError
+from dgs_core.report.plain import printable
 
 
 class _Lines(StudyProgress):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from dgs.cluster import task_digest
 from dgs.equipment import Equipment, task_of
+from dgs.forecast import USUAL_REPLY_TOKENS, auxiliary_calls, dollars, usual_usage
 from dgs.studies.design import Design
 from dgs.studies.named import NAMED_STUDIES
 from dgs.studies.record import (
@@ -26,9 +27,7 @@ from dgs_core.configure import values_of
 from dgs_core.errors import DamagedRunError, InputError
 from dgs_core.keys import digest
 from dgs_core.methods import PRESETS
-from dgs_core.operators import build_prompt
-from dgs_core.records import BUILT_IN, Program, Request
-from dgs_core.store.accounts import total
+from dgs_core.records import BUILT_IN
 from dgs_core.store.workspace import Workspace
 from dgs_core.summary import RunSummary
 from dgs_core.text_files import read_text
@@ -47,10 +46,6 @@ CARRIED_OVER = (
 # What these name counts, and not the name: a study's folder may be moved.
 _NAMES = ("task", "train", "test", "method")
 _GUIDANCE = ("encoder", "surrogate")
-# Reflections and rewritten descriptions for each sample, at most or at the default settings.
-_AUXILIARY_CALLS = {"reevo": 0.65, "mcts-ahd": 1.0}
-_USUAL_REPLY_TOKENS = 600
-_BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -170,7 +165,7 @@ def forecast(
     for run_id, cell in missing.items():
         left = record.budget - (runs[run_id].samples if run_id in runs else 0)
         samples[cell.task] += left
-        auxiliary[cell.task] += round(left * _AUXILIARY_CALLS.get(cell.settings.method, 0))
+        auxiliary[cell.task] += auxiliary_calls(cell.settings.method, left)
     borrowed = sum(cell.is_borrowed for cell in record.cells)
     shared = f" ({borrowed} finished by other studies)" if borrowed else ""
     to_do = (
@@ -182,11 +177,7 @@ def forecast(
     tokens, costs = 0, []
     for task in samples:
         calls, brief = samples[task] + auxiliary[task], equipment[task].bench.task.brief
-        parent = Program("x" * _USUAL_REPLY_TOKENS * _BYTES_PER_TOKEN)
-        # A ceiling takes each byte of the prompt for a token.
-        prompt = build_prompt(brief, "m1", [parent])[::_BYTES_PER_TOKEN]
-        call = Request(prompt, "m1", (), 0, 1.0, _USUAL_REPLY_TOKENS)
-        usage = equipment[task].generator.ceiling(call) or total()
+        usage = usual_usage(brief, equipment[task].generator)
         tokens += calls * usage.tokens
         costs.append(None if usage.cost_usd is None else calls * usage.cost_usd)
     price = "an unknown price" if None in costs else dollars(sum(filter(None, costs)))
@@ -196,13 +187,9 @@ def forecast(
         extra += ", besides any that your own method makes"
     return (
         f"{to_do} calls of {record.generator}{extra}. "
-        f"At {_USUAL_REPLY_TOKENS} tokens a reply, that is roughly {tokens:,} tokens, for {price}. "
+        f"At {USUAL_REPLY_TOKENS} tokens a reply, that is roughly {tokens:,} tokens, for {price}. "
         f"{_caps_text(record, runs)}"
     )
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
 
 
 def _caps_text(record: StudyRecord, runs: Mapping[str, RunSummary]) -> str:

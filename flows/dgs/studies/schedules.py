@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dgs.environment import prepare_environment
+from dgs.event_loop import run_to_its_end
 from dgs.servers.prefect_server import connected, own_prefect_url
 from dgs.studies.conduct import Study
 from dgs.studies.design import Request, study_name
@@ -57,7 +58,7 @@ def serve(request: Request, cron: str, timezone: str, progress: StudyProgress) -
             progress.phase("")
 
         try:
-            asyncio.run(_run_firings(schedule, announce))
+            run_to_its_end(_run_firings(schedule, announce))
         except Exception as error:
             reason = reason_of(error, own_prefect_url())
             raise InfrastructureError(
@@ -91,7 +92,7 @@ def _first_firing(cron: str, timezone: str) -> datetime:
     from prefect.server.schemas.schedules import CronSchedule
 
     try:
-        return asyncio.run(CronSchedule(cron=cron, timezone=timezone).get_dates(n=1))[0]
+        return run_to_its_end(CronSchedule(cron=cron, timezone=timezone).get_dates(n=1))[0]
     except (ValueError, IndexError):
         raise InputError(
             f"--cron {cron!r} names no time. Give minute, hour, day, month and weekday in quotes, "

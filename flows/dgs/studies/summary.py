@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from dgs.progress import Progress
 from dgs_core.errors import DgsError
+from dgs_core.reprs import brief_repr, message_only
 from dgs_core.summary import RunSummary
 
 CellStatus = Literal["finished", "capped", "stopped", "failed", "running", "pending"]
@@ -40,6 +41,7 @@ class StudySummary(Struct, frozen=True, kw_only=True):
         tokens_at_most: What counts against the cap: every run that the study has ever had, those
             under earlier settings included. Likewise `cost_usd_at_most`, None if it is unknown.
         analysis: The folder of its tables and figures, once it has finished.
+        report: The path of its HTML report, likewise.
     """
 
     study_id: str
@@ -55,6 +57,9 @@ class StudySummary(Struct, frozen=True, kw_only=True):
     means: tuple[MeanScore, ...]
     cells: tuple[CellSummary, ...]
     analysis: str | None = None
+    report: str | None = None
+
+    __repr__ = brief_repr("name status message generator means report")
 
 
 class StudyFailed(DgsError):
@@ -71,6 +76,8 @@ class StudyInterrupted(KeyboardInterrupt):
     def __init__(self, study: StudySummary) -> None:
         super().__init__(f"Study {study.name} was interrupted.")
         self.study = study
+
+    _render_traceback_ = message_only
 
 
 def status_of(run: RunSummary | None, budget: int) -> CellStatus:
