@@ -52,6 +52,9 @@ def find_lead(survey: Survey) -> Lead:
     if not unit:
         level = abs(float(target[0, 0])) if survey.frame.kind == "number" and usable.all() else 0.0
         return Lead(None, not level, level or 1.0)
+    if survey.frame.has_level:
+        # A count is wrong long before it is off by its whole spread, but rounding hides under one.
+        unit = max(unit / 4, min(unit, 1.0))
     return _best(list(_regressions(survey, target, usable)), unit)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dgs.api.searching import Models, given_values, with_default_endpoint
+from dgs.attending import attended
 from dgs.checkup.findings import Checkup
 from dgs_core.config import SandboxChoice, TestSets
 from dgs_core.errors import InputError
@@ -72,6 +73,7 @@ def _is_a_module(name: str) -> bool:
     )
 
 
+@attended
 def doctor(
     task: StrPath | None = None,
     *,

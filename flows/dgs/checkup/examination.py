@@ -2,6 +2,9 @@
 
 from contextlib import ExitStack
 
+from msgspec.structs import replace
+
+from dgs.attending import in_own_places
 from dgs.checkup.findings import Checkup, checking, counted
 from dgs.checkup.outlook import check_spend, check_time
 from dgs.checkup.response import check_response
@@ -12,6 +15,7 @@ from dgs.environment import prepare_environment
 from dgs.equipment import open_bench, task_of
 from dgs_core.config import Settings
 from dgs_core.export import format_score
+from dgs_core.secrets import scrub
 
 
 def examine(settings: Settings, base_url: str | None) -> Checkup:
@@ -30,6 +34,10 @@ def examine(settings: Settings, base_url: str | None) -> Checkup:
         check_spend(checkup, settings, endpoint, subject.task.brief if subject else None)
     if subject:
         check_time(checkup, subject)
+    checkup.checks = [
+        replace(check, message=scrub(in_own_places(check.message), base_url or ""))
+        for check in checkup.checks
+    ]
     return checkup
 
 

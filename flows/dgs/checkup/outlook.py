@@ -21,9 +21,9 @@ _REPLY_SECONDS = 10
 
 
 def in_units(seconds: float) -> str:
-    """To two digits, in the largest unit that there are two of."""
+    """To two digits."""
     units = (("days", 86_400), ("hours", 3600), ("min", 60), ("s", 1))
-    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("ms", 0.001))
+    name, size = next((unit for unit in units if seconds >= 1.5 * unit[1]), ("ms", 0.001))
     return f"{float(f'{seconds / size:.2g}'):,g} {name}"
 
 
