@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dgs_core.errors import InputError, unknown_name
+from dgs_core.extraction import edits, regions
 from dgs_core.records import Program, TaskBrief
 
 __all__ = [
@@ -137,25 +138,60 @@ def build_prompt(
 
 def sample_prompt(brief: TaskBrief, request: Iterable[str], answer: str | None = None) -> str:
     """The task, the sections of `request`, then the form of the `answer` and its rules."""
+    is_file, name = brief.form == "file", brief.function_name
+    form = "program" if is_file else brief.form
     libraries = ", ".join(("NumPy", "SciPy", *brief.packages))
     # What a task's prompts share comes first, where providers' prefix caches can reuse it.
     sections = [
-        "You are designing a heuristic, as a Python function, for this problem.",
+        f"You are designing a heuristic, as a Python {form}, for this problem.",
         brief.description.strip(),
         *([_COST] if brief.minimise else []),
-        f"The function is `{brief.function_name}`. This simple version shows its interface:",
+        "This is the program to begin with:"
+        if is_file
+        else f"The {form} is `{name}`. This simple version shows its interface:",
         fenced(brief.template),
         *request,
         answer
         or "Answer in two parts, and add nothing else:\n"
-        "1. Your idea in one sentence, inside curly braces.\n"
-        f"2. One Python code block with the complete function `{brief.function_name}` and every "
-        "import and helper that it needs.",
-        "Keep the function's name, its parameters and the kind of value that it returns. "
+        f"1. Your idea in one sentence, inside curly braces.\n2. {_code_wanted(brief)}",
+        f"{_what_to_keep(brief)} "
         f"You may import {libraries} and the standard library. The code runs under a time limit, "
         "so keep it fast. Leave out tests, usage examples and printing.",
     ]
     return "\n\n".join(sections)
+
+
+def _code_wanted(brief: TaskBrief) -> str:
+    if brief.form != "file":
+        return (
+            f"One Python code block with the complete {brief.form} `{brief.function_name}` and "
+            "every import and helper that it needs."
+        )
+    if brief.asks_for_edits:
+        return (
+            "Your changes to the best program above, as one or more edits in this form:\n"
+            f"{edits.SEARCH}\nlines copied exactly from that program\n{edits.DIVIDER}\n"
+            f"the lines that replace them\n{edits.REPLACE}"
+        )
+    if regions.split(brief.template).is_marked:
+        return "One Python code block with all of each marked block, between its two markers."
+    return "One Python code block with the complete program."
+
+
+def _what_to_keep(brief: TaskBrief) -> str:
+    if brief.form == "function":
+        return "Keep the function's name, its parameters and the kind of value that it returns."
+    if brief.form == "class":
+        return "Keep the class's name, and its methods' names, parameters and kinds of result."
+    rules = ["Keep the names, parameters and kinds of result of its functions and classes."]
+    if regions.split(brief.template).is_marked:
+        rules.append(
+            f"Change only what lies between {regions.START} and {regions.END}, and put any new "
+            "import there too: the rest stays as it is."
+        )
+    if brief.max_characters:
+        rules.append(f"The whole program may have {brief.max_characters:,} characters.")
+    return " ".join(rules)
 
 
 def shown(title: str, program: Program) -> str:

@@ -15,6 +15,7 @@ FailureKind = Literal[
     "no_code",
     "syntax",
     "ambiguous",
+    "unmatched_edit",
     "too_large",
     "context_overflow",
     # The program ran and failed.
@@ -77,6 +78,10 @@ class TaskBrief(Struct, frozen=True):
         packages: Importable names allowed beyond NumPy, SciPy and the standard library.
         starts: The user's existing heuristics, which take the place of the first samples.
         minimise: The task measures a cost, and a score is that cost negated.
+        form: What a generator writes. A `file` is the template with new text in its evolve blocks;
+            its `function_name` is empty unless they hold just one function.
+        asks_for_edits: For a file, prompts ask for SEARCH/REPLACE edits.
+        max_characters: For a file, the most that it may have.
     """
 
     name: str
@@ -87,6 +92,9 @@ class TaskBrief(Struct, frozen=True):
     packages: tuple[str, ...] = ()
     starts: tuple[Program, ...] = ()
     minimise: bool = False
+    form: Literal["function", "class", "file"] = "function"
+    asks_for_edits: bool = False
+    max_characters: int | None = None
 
 
 class HeuristicCall(Struct, frozen=True):

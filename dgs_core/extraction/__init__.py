@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dgs_core.extraction import layout
 from dgs_core.extraction.assembly import assemble, is_main_guard, render, with_missing, with_name
 from dgs_core.extraction.choice import Chooser, shown_module
+from dgs_core.extraction.edits import apply_edits, find_edits
 from dgs_core.extraction.layout import MAX_IDEA_CHARS, Block
+from dgs_core.extraction.rewrite import Rewriter
 from dgs_core.extraction.syntax import (
     MAX_NESTING,
     MAX_PROGRAM_CHARS,
-    Module,
     Rejected,
     check_compiles,
     parse_module,
@@ -61,10 +62,12 @@ def complete_program(
     try:
         module = parse_module(_normalised(code))
         if not module.statements:
-            return Failure("empty", f"The file holds no code. It must define `{name}`.")
+            return Failure("empty", f"The file holds no code. It must define {_wanted(brief)}.")
+        if brief.form == "file":
+            return Program(render(module.statements))
         own = [statement for statement in module.statements if not is_main_guard(statement)]
         if not any(name in statement.binds for statement in own):
-            return Failure("no_code", f"The file must define a function named `{name}`.")
+            return Failure("no_code", f"The file must define a {brief.form} named `{name}`.")
         check_compiles(_normalised(code))  # so that a message gives the file's own line number
         whole = with_missing(own, [shown_module(brief.template)])
         return Program(render(with_name(whole, name, brief.function_name)))
@@ -80,16 +83,21 @@ def _normalised(text: str) -> str:
 def _extract(text: str, truncated: bool, brief: TaskBrief, parents: Sequence[Program]) -> Program:
     answer = layout.without_reasoning(text)
     lines = answer.split("\n")
-    shown = [shown_module(code) for code in (*(p.code for p in parents), brief.template)]
+    programs = [*(parent.code for parent in parents), brief.template]
+    if brief.form == "file":
+        edits, rest = find_edits(lines, truncated=truncated)
+        if edits:
+            code = Rewriter(brief, programs[0]).from_edited(apply_edits(edits, programs))
+            return Program(code, layout.find_idea("\n".join(rest)))
     fenced = layout.fenced_blocks(lines)
     prose = layout.outside(lines, fenced)
     python = [block for block in fenced if block.is_python]
-    found = _from_blocks(python, truncated, brief, shown)
+    found = _from_blocks(python, truncated, brief, programs)
     if not found:
         unfenced = layout.unfenced_blocks(prose)
         prose = layout.outside(prose, unfenced)
         everything = sorted(fenced + unfenced, key=lambda block: block.span.start)
-        found = _from_blocks(everything, truncated, brief, shown)
+        found = _from_blocks(everything, truncated, brief, programs)
     if found:
         return Program(found.code, layout.find_idea("\n".join(prose)) or found.idea)
     if truncated:
@@ -99,26 +107,36 @@ def _extract(text: str, truncated: bool, brief: TaskBrief, parents: Sequence[Pro
         raise Rejected("empty", f"The reply {state}.")
     if not fenced and _REFUSAL.search(answer[:300]):
         raise Rejected("refusal", f"The model declined: {' '.join(answer[:200].split())}")
-    raise Rejected("no_code", f"The reply does not define `{brief.function_name}`.")
+    raise Rejected("no_code", f"The reply does not define {_wanted(brief)}.")
+
+
+def _wanted(brief: TaskBrief) -> str:
+    return "the program" if brief.form == "file" else f"`{brief.function_name}`"
 
 
 def _from_blocks(
-    blocks: list[Block], truncated: bool, brief: TaskBrief, shown: Sequence[Module]
+    blocks: list[Block], truncated: bool, brief: TaskBrief, programs: Sequence[str]
 ) -> Program | None:
+    """`programs` are those of the prompt: the parents, then the template."""
     if len(blocks) > MAX_BLOCKS:
         raise Rejected("too_large", f"The reply has more than {MAX_BLOCKS:,} pieces of code.")
     if truncated and blocks and blocks[-1].is_open:
         *blocks, cut = blocks
         is_usage_example = f"{brief.function_name}(" in cut.text and "def " not in cut.text
-        if cut.is_python and not is_usage_example:
+        if cut.is_python and (brief.form == "file" or not is_usage_example):
             raise Rejected("truncated", _CUT_OFF)
     ideas_and_code = [layout.split_idea(block.text) for block in blocks]
-    chooser = Chooser([code for _, code in ideas_and_code], brief, shown)
+    idea = next((idea for idea, _ in reversed(ideas_and_code) if idea), "")
+    texts = [code for _, code in ideas_and_code]
+    if brief.form == "file":
+        rewritten = Rewriter(brief, programs[0]).from_blocks(texts)
+        return Program(rewritten, idea) if rewritten else None
+    shown = list(map(shown_module, programs))
+    chooser = Chooser(texts, brief, shown)
     choice = chooser.choose(complete=not truncated)
     if not choice:
         if chooser.error:
             raise chooser.error
         return None
     others = [module for module in chooser.modules if module is not choice.module]
-    idea = next((idea for idea, _ in reversed(ideas_and_code) if idea), "")
     return Program(assemble(choice, brief.function_name, others, shown), idea)

@@ -190,7 +190,7 @@ def with_missing(
             late.append(_spaced(statement))
         else:
             early.append(_spaced(statement))
-    start = next((i for i, s in enumerate(own) if not _belongs_on_top(s)), len(own))
+    start = next((i for i, s in enumerate(own) if not belongs_on_top(s)), len(own))
     futures = [statement for statement in top if _is_future(statement)]
     head = [*futures, *own[:start], *(s for s in top if s not in futures), *early]
     return [*head, *(_spaced(s, "\n\n") for s in own[start : start + 1]), *own[start + 1 :], *late]
@@ -200,7 +200,7 @@ def _is_future(statement: Statement) -> bool:
     return isinstance(statement.node, ast.ImportFrom) and statement.node.module == "__future__"
 
 
-def _belongs_on_top(statement: Statement) -> bool:
+def belongs_on_top(statement: Statement) -> bool:
     node = statement.node
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     return is_docstring or statement.is_import
@@ -225,7 +225,9 @@ def _renamed(statement: Statement, names: dict[str, str]) -> Statement:
         if line[place] == mention.id.encode():  # Python 3.11 misplaces names in some f-strings
             line[place] = names[mention.id].encode()
     node = statement.node
-    if isinstance(node, ast.FunctionDef) and node.name in names:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name in names:
         line = lines[node.lineno - statement.first_line]
-        line[:] = re.sub(rb"(?<=def)\s+[^\s(\[]+", f" {names[node.name]}".encode(), line, count=1)
+        line[:] = re.sub(
+            rb"(def|class)\s+[^\s(\[:]+", rf"\1 {names[node.name]}".encode(), line, count=1
+        )
     return replace(statement, text=b"\n".join(lines).decode())

@@ -50,6 +50,7 @@ class Chooser:
 
     def __init__(self, blocks: Sequence[str], brief: TaskBrief, shown: Sequence[Module]) -> None:
         self._name, self._shown = brief.function_name, shown
+        self._wants_class = brief.form == "class"
         self._header, self._arity = _signature(brief.template, brief.function_name)
         self._bodies: list[Module] = []
         self.modules: list[Module] = []
@@ -85,6 +86,8 @@ class Chooser:
 
     def choose(self, *, complete: bool) -> Choice | None:
         """A new definition; failing that, in a complete reply with no broken code, an echo."""
+        if self._wants_class:
+            return None if self._has_broken_function else self._class()
         named = [choice for module in self.modules for choice in self._named(module)]
         bodies = [Choice(body, body.statements[0], self._name) for body in self._bodies]
         others = [choice for module in self.modules for choice in _functions(module)]
@@ -105,6 +108,20 @@ class Chooser:
             return self._latest(named) if complete and not self.error else None
         return self._assigned() or self._sole_compatible(others, named)
 
+    def _class(self) -> Choice | None:
+        """The last class with the task's name, or else the only one that no other uses."""
+        classes = [
+            Choice(module, statement, statement.node.name)
+            for module in self.modules
+            for statement in module.statements
+            if isinstance(statement.node, ast.ClassDef)
+        ]
+        named = [choice for choice in classes if version(choice.name, self._name) is not None]
+        if named:
+            return self._latest([choice for choice in named if not self._is_echo(choice)] or named)
+        used = {name for c in classes for name in c.statement.reads if name != c.name}
+        return self._only({choice.name: choice for choice in classes if choice.name not in used})
+
     def _named(self, module: Module) -> list[Choice]:
         return [c for c in _functions(module) if version(c.name, self._name) is not None]
 
@@ -122,6 +139,9 @@ class Chooser:
         callers = [c for c in choices + named if _parameters(c.statement).args]
         called = {name for c in callers for name in c.statement.reads if name != c.name}
         fitting = {c.name: c for c in choices if c.name not in called and self._fits(c.statement)}
+        return self._only(fitting)
+
+    def _only(self, fitting: dict[str, Choice]) -> Choice | None:
         if len(fitting) > 1:
             names = ", ".join(list(fitting)[:5])[:200]
             raise Rejected("ambiguous", f"Any of these could be `{self._name}`: {names}.")

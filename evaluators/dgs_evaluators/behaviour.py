@@ -19,6 +19,7 @@ from dgs_core.keys import digest
 from dgs_core.offline.decisions import Answers, Reading
 from dgs_core.records import Failure
 from dgs_evaluators import calls
+from dgs_evaluators.harness import sampling
 from dgs_evaluators.loading import Task
 from dgs_evaluators.sandboxes.base import Sandbox, Workload
 from dgs_evaluators.scoring import TaskEvaluator
@@ -57,7 +58,7 @@ class Prober:
         payload = task.file.pickle((_answer_all, [[state for state, _ in recorded]]))
         name = task.brief.function_name
         self._workload = Workload(hashlib.sha256(payload).hexdigest(), payload, 1, name)
-        sources = [inspect.getsource(module) for module in (sys.modules[__name__], calls)]
+        sources = [inspect.getsource(module) for module in (sys.modules[__name__], calls, sampling)]
         self.fingerprint = digest(evaluator.fingerprint, sources)
 
     def probe(self, code: str) -> Answers:

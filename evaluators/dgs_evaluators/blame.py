@@ -2,8 +2,10 @@
 
 import ast
 import builtins
+import os
 import re
-from pathlib import Path, PurePath
+from functools import cached_property
+from pathlib import PurePath
 
 from dgs_evaluators.task_file import TaskFile
 
@@ -15,28 +17,37 @@ class OwnCode:
     """The task's file and the siblings that it imported."""
 
     def __init__(self, file: TaskFile) -> None:
-        self._file = file
         self._modules = {module.__file__: module for module in file.siblings.values()}
         self._modules[str(file.path)] = file.module
-        sources = file.read_sources().items()
-        self._trees = {str(file.folder / name): ast.parse(text) for name, text in sources}
-        self._nodes = [node for tree in self._trees.values() for node in ast.walk(tree)]
+        self._sources = file.read_sources()
+        self._names = {os.path.normpath(file.folder / name): name for name in self._sources}
+
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return [node for text in self._sources.values() for node in ast.walk(ast.parse(text))]
 
     def short(self, location: str | None) -> str | None:
         """`file:line` from the task's folder, or None where the place is not in the task."""
         path, _, line = (location or "").rpartition(":")
-        if path not in self._trees or not re.fullmatch("[0-9]{1,9}", line):
+        if path not in self._names or not re.fullmatch("[0-9]{1,9}", line):
             return None
-        return f"{Path(path).relative_to(self._file.folder).as_posix()}:{line}"
+        return f"{self._names[path]}:{line}"
 
     def lacks_global(self, name: str, location: str) -> bool:
         """Whether that line reads a name which nothing can have defined. This is proof enough."""
         path, _, line = location.rpartition(":")
-        names = [node for node in ast.walk(self._trees[path]) if isinstance(node, ast.Name)]
+        nodes = list(ast.walk(ast.parse(self._sources[self._names[path]])))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        # These can define any name, and a program may be what they define it from.
+        is_open = any(node.id == "globals" for node in names) or any(
+            isinstance(node, ast.alias) and node.name == "*" for node in nodes
+        )
         return (
             any(node.id == name and str(node.lineno) == line for node in names)
+            and not is_open
+            and not name.startswith("__")
             and not hasattr(builtins, name)
-            and not hasattr(self._modules[path], name)
+            and not hasattr(self._modules.get(path), name)
             and not self._defines(name)
         )
 

@@ -14,16 +14,30 @@ from msgspec.structs import replace
 
 from dgs_core.config import TestSets
 from dgs_core.errors import InputError, unknown_name
-from dgs_core.records import HeuristicCall, TaskBrief
+from dgs_core.records import Failure, HeuristicCall, TaskBrief
 from dgs_evaluators import tasks
+from dgs_evaluators.blame import NO_FILES, NO_MODULE
+from dgs_evaluators.foreign import eoh, llm4ad, openevolve
+from dgs_evaluators.foreign.layout import FORMATS, Suggestions, recognise
 from dgs_evaluators.instance_sets import InstanceSet
 from dgs_evaluators.needs import shared_arguments, used_packages
+from dgs_evaluators.sandboxes.base import Outcome, Workload
 from dgs_evaluators.starts import find_starts
 from dgs_evaluators.task_file import TaskFile
 from dgs_evaluators.task_parts import find_parts
+from dgs_evaluators.tasks.replay import Frame
 from dgs_evaluators.template import cut_template
+from dgs_evaluators.workloads import pack
 
-__all__ = ["BUILT_IN_TASKS", "InstanceSet", "Task", "load_task"]
+__all__ = [
+    "BUILT_IN_TASKS",
+    "NATIVE",
+    "InstanceSet",
+    "Suggestions",
+    "Task",
+    "load_task",
+    "suggested_settings",
+]
 
 _BUILT_IN_FILES = {
     "tsp": "tsp.py",
@@ -35,10 +49,20 @@ _BUILT_IN_FILES = {
 BUILT_IN_TASKS = tuple(_BUILT_IN_FILES)
 MAX_INSTANCES = 100_000
 _SAMPLED_INSTANCES, _SAMPLED_CALLS = 3, 48
+NATIVE = "dgs"
+_READERS = {"llm4ad": llm4ad, "eoh": eoh, "openevolve": openevolve}
+# By the kind of failure, or the exception that it names.
+_FIXES = {
+    "timeout": "Raise --timeout, or use fewer or smaller instances.",
+    "memory": "Raise the limit with --set memory_mb=N, or use smaller instances.",
+    "ModuleNotFoundError": NO_MODULE,
+    "FileNotFoundError": NO_FILES,
+    "PermissionError": NO_FILES,
+}
 
 
 def load_task(source: str, *, options: Mapping[str, Any] = {}, train: Sequence[str] = ()) -> "Task":
-    """Load a built-in task by name, a task file, or a folder that holds `task.py`.
+    """Load a built-in task by name, a task file, a folder with `task.py`, or another tool's task.
 
     Args:
         options: Overrides of the task's OPTIONS.
@@ -53,11 +77,31 @@ def load_task(source: str, *, options: Mapping[str, Any] = {}, train: Sequence[s
     path = Path(source).expanduser()
     if not path.suffix and len(path.parts) == 1 and not _exists(path):
         raise unknown_name("task", source, BUILT_IN_TASKS)
+    if layout := recognise(path):
+        from dgs_evaluators.foreign.task import ForeignTask
+
+        if train:
+            raise InputError(
+                f"The task {layout.folder.name} makes its own instances. Leave out the files."
+            )
+        return ForeignTask(layout, _READERS[layout.format].plan(layout), options)
     if _exists(path) and path.is_dir():
+        if not _exists(path / "task.py"):
+            raise InputError(
+                f"The task file {path / 'task.py'} does not exist, and the folder holds no task "
+                f"for {FORMATS}. Check the path."
+            )
         path /= "task.py"
     path = _readable_file(path, "task file").resolve()
     name = path.parent.name if path.name == "task.py" else path.stem
     return Task(name, str(path), path, options, train)
+
+
+def suggested_settings(source: str) -> Suggestions:
+    """What the configuration of another tool's task asks for. Runs none of the task's code."""
+    layout = None if source in _BUILT_IN_FILES else recognise(Path(source).expanduser())
+    suggestions: Suggestions = _READERS[layout.format].suggest(layout) if layout else Suggestions()
+    return suggestions
 
 
 class Task:
@@ -69,7 +113,14 @@ class Task:
             by path from its folder.
         shared: See `Workload.shared`.
         template_lines: The `file:line` that each line of the template came from.
+        format: `dgs`, or the tool that the task was written for: `llm4ad`, `eoh` or `openevolve`.
+        ignored: Settings and files of another tool's task that have no effect, besides those that
+            `suggested_settings` lists.
+        contents: A digest of any further files that the sandbox is given.
     """
+
+    format, contents = NATIVE, ""
+    ignored: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -133,7 +184,9 @@ class Task:
             answer = self.parts.instances(split)
             named = answer if isinstance(answer, Mapping) else {"test": answer}
             lists = {
-                str(name): self._listed(value, self.parts.instances, call)
+                str(name).encode(errors="replace").decode(): self._listed(
+                    value, self.parts.instances, call
+                )
                 for name, value in named.items()
                 if value is not None
             }
@@ -163,6 +216,20 @@ class Task:
         with task.file.running("running the seed heuristic"):
             runs = [record_calls(frame, seed, task.train.instances[i], most) for i in smallest]
         return [call for run in runs for call in run]
+
+    def workload(self, instances: Sequence[Any], frame: Frame | None = None) -> Workload:
+        return pack(self.file, self.brief, frame or self.parts.frame, instances, self.shared)
+
+    def advice(self, failure: Failure, outcome: Outcome) -> str | None:
+        """What to do when a heuristic of the task's own fails so, or None if that is no error."""
+        fixes = (fix for sign, fix in _FIXES.items() if sign in failure.kind + failure.message)
+        return next(fixes, "Correct the task, so that its own heuristic gets a score.")
+
+    def setup_error(self, failure: Failure, outcome: Outcome) -> InputError:
+        return InputError(
+            f"{outcome.location or self.file.path}: the task fails before it comes to any program "
+            f"({failure.kind}): {failure.message.rstrip('.')}. {self.advice(failure, outcome)}"
+        )
 
     def _own_train_set(self) -> InstanceSet:
         call = "instances('train')"

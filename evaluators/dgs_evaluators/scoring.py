@@ -1,12 +1,11 @@
 """Scores programs on a task: the sandbox decides, and the answers are checked out here."""
 
-import hashlib
 import math
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,51 +17,16 @@ from dgs_core.extraction import MAX_PROGRAM_CHARS
 from dgs_core.keys import digest
 from dgs_core.records import Evaluation, Failure
 from dgs_evaluators.blame import NO_FILES, NO_MODULE, OwnCode
-from dgs_evaluators.harness.classes import by_outline
 from dgs_evaluators.harness.slips import find_slip
 from dgs_evaluators.instance_sets import InstanceSet
-from dgs_evaluators.loading import Task
+from dgs_evaluators.loading import NATIVE, Task
 from dgs_evaluators.pictures import draw_picture
-from dgs_evaluators.sandboxes.base import Limits, Outcome, Sandbox, Workload
+from dgs_evaluators.sandboxes.base import Limits, Outcome, Sandbox
 from dgs_evaluators.tasks import replay
-from dgs_evaluators.tasks.restart import restarting
 
 _MAX_CPU_SECONDS = 7 * 86_400.0
 _MAX_SCORE = 1e300  # so that means and differences stay finite
 _PROGRAM_LINE = re.compile(r" \(line (\d+)\)$")
-# By the kind of failure, or the exception that it names.
-_FIXES = {
-    "timeout": "Raise --timeout, or use fewer or smaller instances.",
-    "memory": "Raise the limit with --set memory_mb=N, or use smaller instances.",
-    "ModuleNotFoundError": NO_MODULE,
-    "FileNotFoundError": NO_FILES,
-    "PermissionError": NO_FILES,
-}
-
-
-def _fix(failure: Failure, otherwise: str) -> str:
-    said = failure.kind + failure.message
-    return next((fix for sign, fix in _FIXES.items() if sign in said), otherwise)
-
-
-def _workload(task: Task, frame: replay.Frame, instances: Sequence[Any]) -> Workload:
-    payload, name = _payload(task, frame, list(instances)), task.brief.function_name
-    return Workload(hashlib.sha256(payload).hexdigest(), payload, len(instances), name, task.shared)
-
-
-def _payload(task: Task, frame: replay.Frame, instances: list[Any]) -> bytes:
-    """See `Workload.payload`."""
-    file = task.file
-    if file.built_in:
-        return file.pickle((frame, instances))
-    met: list[object] = []
-    file.pickle(frame, met)
-    frame = partial(restarting(frame, met))
-    file.pickle(instances, met)
-    own = {file.module.__name__, *file.siblings}
-    classes = (value for value in met if isinstance(value, type) and value.__module__ in own)
-    vars(frame)["task_classes"] = by_outline(task.brief.template, classes)
-    return file.pickle((frame, instances))
 
 
 class TaskEvaluator:
@@ -90,9 +54,10 @@ class TaskEvaluator:
             seconds *= max(1, growth, len(instances) / len(task.train))
         self.limits = Limits(min(seconds, _MAX_CPU_SECONDS), memory_mb or task.parts.memory_mb)
         self.weights = instances.weights
-        self._workload = _workload(task, task.parts.frame, instances.instances)
+        self._workload = task.workload(instances.instances)
         self.fingerprint = digest(
             task.sources,
+            task.contents,
             [task.file.held_data(part) for part in (task.parts.frame, task.parts.score)],
             repr(task.parts.options),
             instances.digest,
@@ -118,7 +83,10 @@ class TaskEvaluator:
         return replace(evaluation, failure=Failure(failure.kind, f"{failure.message} (at {place})"))
 
     def check_seed(self) -> Evaluation:
-        """The seed's evaluation. If the seed fails, the task is at fault: `InputError`."""
+        """The seed's evaluation. If the seed fails, the task is at fault: `InputError`.
+
+        Only another tool's task may have a seed with no score, as its template may be a mere shape.
+        """
         task = self._task
         place = task.file.definition(task.parts.seed)
         return self._check(
@@ -150,7 +118,8 @@ class TaskEvaluator:
     def _check(self, what: str, code: str, place: str, lines: Mapping[int, str]) -> Evaluation:
         """Evaluate a program of the user's own, whose `lines` came from those places."""
         evaluation, outcome = self._evaluate(code, None)
-        if (failure := evaluation.failure) is None:
+        failure = evaluation.failure
+        if not failure or (advice := self._task.advice(failure, outcome)) is None:
             return evaluation
         message, location = failure.message, outcome.location
         if inside := _PROGRAM_LINE.search(message):
@@ -159,8 +128,7 @@ class TaskEvaluator:
             message, location = f"{message.rstrip('.')} (at {location})", None
         raise InputError(
             f"{location or place}: {what} fails on the {self._instances.name} set "
-            f"({failure.kind}): {message.rstrip('.')}. "
-            + _fix(failure, "Correct the task, so that its own heuristic gets a score.")
+            f"({failure.kind}): {message.rstrip('.')}. {advice}".rstrip()
         )
 
     @cached_property
@@ -177,6 +145,8 @@ class TaskEvaluator:
             return
         if kind == "name" and own.lacks_global(name, outcome.location):
             failure = Failure("exception", f"NameError: name {name!r} is not defined")
+        elif self._task.format != NATIVE:
+            return  # Its answers cannot be had apart from the program.
         elif outcome.failure:  # else it arose in `score`, where no program runs
             again = self._without_program(code, subset)
             if not again.failure or (again.slip, again.location) != (
@@ -185,23 +155,23 @@ class TaskEvaluator:
             ):
                 return
             failure = again.failure
-        fix = "Correct the task there."
+        fix = {"import": NO_MODULE, "file": NO_FILES}.get(kind) if outcome.failure else None
         raise InputError(
             f"{outcome.location}: {failure.message.rstrip('.')}. This is an error in the task, at "
-            f"a line that a candidate led to. {_fix(failure, fix) if outcome.failure else fix}"
+            f"a line that a candidate led to. {fix or 'Correct the task there.'}"
         )
 
     def _without_program(self, code: str, subset: Sequence[int] | None) -> Outcome:
         """What the task does when it is given the program's answers, as plain data."""
         task, instances = self._task, self._instances.instances
-        workload = _workload(task, replay.noting(task.parts.frame), instances)
+        workload = task.workload(instances, replay.noting(task.parts.frame))
         noted = self._sandbox.run(code, workload, self.limits, subset).answers
         for index, answers in zip(
             range(len(instances)) if subset is None else subset, noted, strict=False
         ):
             if isinstance(answers, list):
                 frame = replay.repeating(task.parts.frame, answers)
-                workload = _workload(task, frame, [instances[index]])
+                workload = task.workload([instances[index]], frame)
                 return self._sandbox.run(task.brief.template, workload, self.limits)
         return Outcome()
 
@@ -219,6 +189,8 @@ class TaskEvaluator:
             return Evaluation(failure=Failure("too_large", message), share=share), Outcome()
 
         outcome = self._sandbox.run(code, self._workload, self.limits, subset)
+        if outcome.failure and outcome.in_setup:
+            raise self._task.setup_error(outcome.failure, outcome)
         spent: dict[str, Any] = {
             "share": share,
             "cpu_seconds": outcome.cpu_seconds,

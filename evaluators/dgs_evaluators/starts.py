@@ -78,13 +78,20 @@ def _from_file(file: TaskFile, path: Path, parts: TaskParts, brief: TaskBrief) -
     _check_signature(node, parts, place)
     docstring = ast.get_docstring(tree) or ast.get_docstring(node)
     program = _program(text, node.name, docstring, brief, place)
-    changes = SequenceMatcher(None, program.code.split("\n"), text.split("\n")).get_opcodes()
-    lines = {
-        new + 1: f"{path}:{old + 1}"
-        for _, *ends in changes
-        for new, old in zip(range(*ends[:2]), range(*ends[2:]), strict=False)
-    }
+    lines = line_origins(program.code, path, text)
     return Start(Path(os.path.relpath(path, file.folder)).as_posix(), program, place, lines, text)
+
+
+def line_origins(code: str, path: Path, text: str) -> dict[int, str]:
+    """The `file:line` of each line of `code`, which was made from that file's `text`."""
+    stripped = ([line.strip() for line in each.split("\n")] for each in (code, text))
+    return {
+        new + 1: f"{path}:{old + 1}"
+        for _, new_start, new_end, old_start, old_end in SequenceMatcher(
+            None, *stripped
+        ).get_opcodes()
+        for new, old in zip(range(new_start, new_end), range(old_start, old_end), strict=False)
+    }
 
 
 def _functions(tree: ast.Module) -> dict[str, _Function]:

@@ -4,7 +4,7 @@ import ast
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from types import FunctionType, ModuleType
 from typing import Annotated, Any
@@ -55,17 +55,17 @@ class TaskParts:
     instances: Callable[[str], Any]
     frame: Callable[[Any, Any], Any]
     score: Callable[[Any, Any], Any] | None
-    features: dict[str, Any]
     options: dict[str, Any]
     timeout: float
     memory_mb: int
-    packages: tuple[str, ...]
-    shared_arguments: tuple[str, ...]
-    full_test_split: str
-    minimise: bool
-    starts: tuple[Any, ...]
-    draw: Callable[[Any, Any, Any], Any] | None
-    places: dict[str, str]
+    features: dict[str, Any] = field(default_factory=dict)
+    packages: tuple[str, ...] = ()
+    shared_arguments: tuple[str, ...] = ()
+    full_test_split: str = "test"
+    minimise: bool = False
+    starts: tuple[Any, ...] = ()
+    draw: Callable[[Any, Any, Any], Any] | None = None
+    places: dict[str, str] = field(default_factory=dict)
 
 
 class _Names:
@@ -135,7 +135,9 @@ def find_parts(file: TaskFile) -> TaskParts:
     seed_module = _seed_module(file, names, seed)
     instances = names.function("instances", "Add `def instances(split)`, returning a list.")
     frame, score = _frame_and_score(names)
-    description = inspect.cleandoc(file.module.__doc__ or "").strip()
+    description = (
+        inspect.cleandoc(file.module.__doc__ or "").strip().encode(errors="replace").decode()
+    )
     if not description:
         raise InputError(
             f"{file.path}:1: the task has no description. "

@@ -23,6 +23,15 @@ def common(packages: Iterable[str]) -> None:
     np.linalg.solve(np.eye(2), np.ones((2, 2)) @ np.ones((2, 2)))
 
 
+def modules(names: Iterable[str]) -> None:
+    """Any that fails to import will do so again, where the error can be reported."""
+    for name in names:
+        with suppress(Exception):
+            if name.startswith("scipy."):
+                _import_scipy(name.split(".")[1:2])
+            import_module(name)
+
+
 def scipy_for_program(code: str) -> None:
     if "scipy" in code:
         _import_scipy(re.findall(r"\w+", code))

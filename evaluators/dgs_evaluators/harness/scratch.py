@@ -5,18 +5,17 @@ import stat
 from itertools import count
 from pathlib import Path
 
-from .wire import MAX_SCRATCH_BYTES
-
-_ENTRY_BYTES = 16 * 2**10  # what any entry counts as, so that empty files are bounded too
+from .wire import ENTRY_BYTES, MAX_SCRATCH_BYTES
 
 
-def is_overfull(scratch: Path) -> bool:
-    used, folders = 0, [str(scratch)]
+def is_overfull(scratch: Path, given: int) -> bool:
+    """`given` is the bytes that were there before the program began."""
+    used, folders = -given, [str(scratch)]
     while folders and used <= MAX_SCRATCH_BYTES:
         try:
             with os.scandir(folders.pop()) as entries:
                 for entry in entries:
-                    used += max(entry.stat(follow_symlinks=False).st_size, _ENTRY_BYTES)
+                    used += max(entry.stat(follow_symlinks=False).st_size, ENTRY_BYTES)
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
         except (FileNotFoundError, NotADirectoryError):

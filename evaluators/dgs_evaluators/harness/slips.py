@@ -19,7 +19,7 @@ def find_slip(
     """The kind (`name`, `attribute`, `module`, `import` or `file`) and the missing name."""
     link, innermost = error.__traceback__, None
     while link:
-        if is_own_frame(link.tb_frame) and link.tb_frame.f_code.co_name != "<module>":
+        if is_own_frame(link.tb_frame):
             innermost = link
         link = link.tb_next
     if innermost is None:

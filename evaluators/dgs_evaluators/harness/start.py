@@ -62,7 +62,7 @@ def run_once() -> None:
     requests, replies = _take_standard_streams()
     os.dup2(2, 1)
     _enter_scratch(Path.cwd())
-    from . import preload, program, workload
+    from . import foreign, preload, program, workload
 
     preload.common(sys.argv[1:])
     program.make_seedless_generators_repeatable()
@@ -70,7 +70,7 @@ def run_once() -> None:
     job: wire.Job = json.loads(_receive(requests).read())
     preload.scipy_for_program(job["code"])
     try:
-        frame, instances = workload.load(_receive(requests))
+        loaded = (foreign.unpack if job["foreign"] else workload.load)(_receive(requests))
     except Exception as error:
         replies.write(wire.start_message(error))
         return
@@ -82,7 +82,10 @@ def run_once() -> None:
 
     threading.Thread(target=exit_with_host, daemon=True).start()
     replies.write(wire.start_message())
-    program.run(job, frame, instances, os.fdopen(replies.fileno(), "wb"))
+    results = os.fdopen(replies.fileno(), "wb")
+    if isinstance(loaded, dict):
+        foreign.run(job, loaded, results, begin_stage=lambda: None)
+    program.run(job, *loaded, results)
 
 
 def _take_standard_streams() -> tuple[FileIO, FileIO]:

@@ -16,6 +16,10 @@ MAX_OUTPUT_BYTES = 4096
 MAX_RESULT_BYTES = 512 * 2**20
 MAX_SCRATCH_BYTES = 64 * 2**20
 MAX_THREADS = 128
+# For other tools' evaluators.
+MAX_PROCESSES = 32
+SETUP_SECONDS = 120.0
+ENTRY_BYTES = 16 * 2**10  # the least that a file counts as, so that empty ones are bounded too
 
 
 class Setup(TypedDict):
@@ -30,6 +34,20 @@ class Setup(TypedDict):
     kind: str
     libraries: list[str]
     packages: list[str]
+
+
+class Foreign(TypedDict):
+    """What sets a job for another tool's evaluator apart.
+
+    Attributes:
+        imports: Modules of the allowed packages, which the worker may import beforehand.
+        room: The bytes that the evaluator's own files take in the scratch folder.
+        stages: How often it may start the time limit afresh. Until it does, it is setting up.
+    """
+
+    imports: list[str]
+    room: int
+    stages: int
 
 
 class Job(TypedDict):
@@ -52,6 +70,7 @@ class Job(TypedDict):
     pause_after: float
     token: int
     keep: list[str]
+    foreign: Foreign | None
 
 
 class Ending(TypedDict):
@@ -60,12 +79,14 @@ class Ending(TypedDict):
     Attributes:
         status: The exit status, or minus the signal.
         stopped: Why it was ended from outside, or could not begin; empty if it ended by itself.
+        in_setup: Another tool's evaluator had not come to the program yet.
     """
 
     status: int
     cpu_seconds: float
     stopped: str
     detail: str
+    in_setup: bool
 
 
 def send(write: Callable[[bytes], object], tag: bytes, body: bytes = b"") -> None:
@@ -86,6 +107,12 @@ def read_start(read: Callable[[int], bytes]) -> tuple[float, str]:
         raise ChildProcessError("the process ended before its program began")
     seconds, size = _START.unpack(start)
     return seconds, read(size).decode()
+
+
+def whole_limit(job: Job) -> float:
+    """CPU seconds for all of the job: with another tool's evaluator, its setup and every stage."""
+    limit, foreign = job["cpu_seconds"], job["foreign"]
+    return max(limit, SETUP_SECONDS) + foreign["stages"] * limit if foreign else limit
 
 
 def wall_limit(cpu_seconds: float) -> float:

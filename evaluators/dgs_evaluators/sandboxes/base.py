@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dgs_core.records import Failure
+from dgs_evaluators.harness.wire import Foreign
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Workload:
         function_name: What a program must define; the frame gets it as `heuristic`.
         shared: For a frame that computes the score itself, the positions and names of the
             arguments that a program may edit; it gets copies of the rest. None for other frames.
+        foreign: Set for another tool's evaluator, whose payload is for `harness.foreign.unpack`.
     """
 
     digest: str
@@ -35,6 +37,7 @@ class Workload:
     size: int
     function_name: str
     shared: tuple[int | str, ...] | None = None
+    foreign: Foreign | None = None
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,14 @@ class Outcome:
         answers: Untrusted: None, numbers, strings, lists, dicts and numeric arrays, of any value.
         location: For an exception, `file:line` of the innermost frame in the task's own code.
         slip: What `harness.slips.find_slip` made of it. A program can forge this and `location`.
+        in_setup: Another tool's evaluator had not come to the program. This cannot be forged.
     """
 
     answers: tuple[Any, ...] = ()
     failure: Failure | None = None
     location: str | None = None
     slip: tuple[str, str] | None = None
+    in_setup: bool = False
     cpu_seconds: float = 0.0
     output: str = ""
 

@@ -62,8 +62,9 @@ class Pool:
             "pause_after": math.inf,
             "token": secrets.randbits(64),
             "keep": [],
+            "foreign": workload.foreign,
         }
-        tally = Tally(limits, job["token"])
+        tally = Tally(limits, job)
         self._wait_for_core()
         try:
             self._run_all(job, workload, tally)

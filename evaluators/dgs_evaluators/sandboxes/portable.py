@@ -55,6 +55,9 @@ class OneShotLane:
             except ChildProcessError as error:
                 raise InfrastructureError(f"The plain worker failed: {error}.") from error
             finally:
+                with suppress(psutil.Error):
+                    for child in psutil.Process(process.pid).children(recursive=True):
+                        child.kill()
                 process.kill()
                 with suppress(OSError):
                     process.stdin.close()
@@ -63,6 +66,7 @@ class OneShotLane:
             "cpu_seconds": used,
             "stopped": "load" if reason else stopped,
             "detail": reason,
+            "in_setup": False,
         }
         return Transcript(bytearray(results.result()), output.result(), ending)
 
@@ -75,7 +79,7 @@ class OneShotLane:
         self, process: Popen[bytes], job: wire.Job, spent: float, results: Future[bytes]
     ) -> tuple[str, float]:
         """Why the program must be ended, if it must, and the CPU time it was last seen to use."""
-        deadline = time.monotonic() + wire.wall_limit(job["cpu_seconds"])
+        deadline = time.monotonic() + wire.wall_limit(wire.whole_limit(job))
         used, most = 0.0, None
         while not self._closed.is_set():
             with suppress(psutil.Error):
@@ -87,7 +91,7 @@ class OneShotLane:
                 most = most or resident + job["memory_mb"] * 2**20
                 if resident > most:
                     return "memory", used
-            if used > job["cpu_seconds"]:
+            if used > wire.whole_limit(job):
                 return "cpu", used
             if time.monotonic() > deadline:
                 return "wall", used

@@ -23,8 +23,10 @@ _OVERSIZED = Failure(
 class Tally:
     """Adds up consecutive runs of instances as if one process had done them all, in order."""
 
-    def __init__(self, limits: Limits, token: int) -> None:
-        self._limits, self._token = limits, token
+    def __init__(self, limits: Limits, job: wire.Job) -> None:
+        self._limits, self._token = limits, job["token"]
+        self._most_seconds = wire.whole_limit(job)
+        self._in_setup = False
         self._output = b""
         self._location: str | None = None
         self._slip: tuple[str, str] | None = None
@@ -38,6 +40,7 @@ class Tally:
         if self.failure:
             return
         self.cpu_seconds += transcript.ending["cpu_seconds"]
+        self._in_setup = transcript.ending["in_setup"]
         self._result_bytes += len(transcript.results)
         self._output = (self._output + transcript.output)[: wire.MAX_OUTPUT_BYTES]
         try:
@@ -54,6 +57,7 @@ class Tally:
             failure=self.failure,
             location=self._location,
             slip=self._slip,
+            in_setup=self._in_setup,
             cpu_seconds=self.cpu_seconds,
             output=_printable(self._output.decode(errors="replace")),
         )
@@ -68,7 +72,7 @@ class Tally:
             )
         if stopped == "killed":
             raise InfrastructureError("Something outside the sandbox ended a running program.")
-        if stopped == "cpu" or self.cpu_seconds > limits.cpu_seconds:
+        if stopped == "cpu" or self.cpu_seconds > self._most_seconds:
             return Failure("timeout", f"The program used more than {limits.cpu_seconds:g} CPU s")
         if stopped == "wall":
             return Failure("timeout", "The program waited for too long without computing")
@@ -76,6 +80,9 @@ class Tally:
             return Failure("memory", f"The program needed more than {limits.memory_mb} MB")
         if stopped == "threads":
             return Failure("forbidden", f"The program runs more than {wire.MAX_THREADS} threads")
+        if stopped == "processes":
+            message = f"The program runs more than {wire.MAX_PROCESSES} processes"
+            return Failure("forbidden", message)
         if stopped == "scratch":
             return Failure(
                 "memory", f"The program wrote more than {wire.MAX_SCRATCH_BYTES >> 20} MB of files"

@@ -1,0 +1,1 @@
+"""Tasks written for other tools. Their code never runs in this process."""
