@@ -5,6 +5,10 @@ import re
 
 import pandas as pd
 
+from dgs_core.report.plain import printable
+
+# Where a spreadsheet would begin a formula. In many languages it splits a line at semicolons.
+_FORMULA = re.compile(r'(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "#$%&_{}"}
     # After a row's end, LaTeX would take these for its arguments.
@@ -42,8 +46,7 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def _no_formula(value: object) -> object:
-    """A spreadsheet would run a text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
+    return _FORMULA.sub("'", printable(value)) if isinstance(value, str) else value
 
 
 def is_numeric(table: pd.DataFrame) -> list[bool]:

@@ -19,7 +19,7 @@ OPERATOR_MEANINGS = {
 _BY_RANK = "The parents were drawn from the best programs, the better the likelier."
 _UNGUIDED = {
     "funsearch": "FunSearch drew an island at random, and from it programs by a softmax of their "
-    "scores, the shorter the likelier.",
+    "scores, favouring shorter code.",
     "eoh": f"It was this operator's turn in EoH's generation. {_BY_RANK}",
     "reevo": "ReEvo improves on the seed at first. Each generation then crosses random pairs of "
     "its population, and mutates the best program so far.",
@@ -52,7 +52,7 @@ def reason_for(history: History, candidate: Candidate) -> str:
         return _GUIDED.get(
             method,
             "The surrogates valued every operator on every set of parents among the best "
-            "programs. This action had the highest acquisition value of those not in flight.",
+            "programs. This action had the highest acquisition value.",
         )
     if method == "iid":
         return "This method takes every sample afresh, with no parent."

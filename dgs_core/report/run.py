@@ -14,7 +14,7 @@ from dgs_core.report.verdict import evidence, verdict_on
 from dgs_core.report.words import count, credit, spend, writer
 from dgs_core.store.blobs import Blobs, blob_name
 from dgs_core.store.events import Ended
-from dgs_core.store.history import SEED, History
+from dgs_core.store.history import History
 from dgs_core.store.journal import last_event
 from dgs_core.summary import Best, RunSummary
 
@@ -74,15 +74,15 @@ def _winner(stored: StoredRun, best: Best) -> dict[str, object]:
     # The file on disk may have been edited, or hold the winner of before a resume.
     is_exported = history.ended and blob_name(stored.winner or b"") == history.ended.exported
     code = stored.winner if is_exported and stored.winner else history.text_of(program).encode()
-    ancestors = sum(p.id not in (SEED, best.id) for p in ancestry(history, program))
+    ancestors = len(ancestry(history, program)) - 1
     given = (c.score for c in history.candidates.values() if history.start_at(c.step))
     start = max((score for score in given if score is not None), default=None)
     return {
         "evidence": evidence(history, best),
         "code": code.decode(errors="replace"),
         "download": data_url(code, "text/x-python"),
-        "origin": f"Written by {writer(best.generator)} at step {best.step}, "
-        f"with {count(ancestors, 'ancestor')}.",
+        "origin": f"Written by {writer(best.generator)} at step {best.step}"
+        + (f", with {count(ancestors, 'ancestor')}." if ancestors else "."),
         "start": "" if start is None else format_score(start),
     }
 
@@ -90,16 +90,16 @@ def _winner(stored: StoredRun, best: Best) -> dict[str, object]:
 def _accuracy(unseen: Sequence[Forecast], guided: int) -> str:
     if not guided:
         return "No surrogate chose a step of this run, so nothing was predicted."
-    left_out = f"{guided - len(unseen):,} of {guided:,} were invalid or repeats, and are left out."
     if not unseen:
-        return f"No guided step brought a new valid program: {left_out}"
+        return "No guided step brought a new valid program, so no forecast can be judged."
+    left_out = f" Left out as invalid or repeats: {guided - len(unseen):,} of {guided:,}."
     scored = [(f.predicted, f.parents, f.score) for f in unseen if f.score is not None]
     errors = [predicted - score for predicted, _, score in scored]
     plain = [abs(parents - score) for _, parents, score in scored if not isnan(parents)]
     rival = f" The parents' mean score, which needs no surrogate, was off by {_mean(plain):.3g}."
     return (
         f"Forecasts were off by {_mean([*map(abs, errors)]):.3g} on average, with a bias of "
-        f"{_mean(errors):+.3g}.{rival if plain else ''} {left_out}"
+        f"{_mean(errors):+.3g}.{rival if plain else ''}{left_out if guided > len(unseen) else ''}"
     )
 
 

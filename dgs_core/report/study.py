@@ -1,26 +1,22 @@
 """A study's report: its analysis, what it spent, and every cell with its winner."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from dgs_core.analysis.report import Findings
 from dgs_core.audit.lineage import ancestry
-from dgs_core.export import format_gain, format_score
+from dgs_core.export import format_score, score_rows
 from dgs_core.records import BUILT_IN
 from dgs_core.report import tallies
+from dgs_core.report.analysis import shown_analysis
 from dgs_core.report.lineage import Lineage, lineage_of
-from dgs_core.report.page import Cell, Table, data_url, render
+from dgs_core.report.page import Cell, Table, render
 from dgs_core.report.run import pictures_of
 from dgs_core.report.words import credit, dollars, duration
 from dgs_core.store.blobs import Blobs
 from dgs_core.store.history import History
 from dgs_core.summary import RunSummary
-
-if TYPE_CHECKING:
-    from dgs_core.analysis.report import Findings
 
 MOST_LINEAGES = 60
 LONGEST_CODE = 20_000
@@ -58,28 +54,30 @@ class StudyPage:
     spent: str
     cells: Sequence[StudyCell]
     blobs: Blobs
-    _lineages: list[Lineage] = field(init=False, default_factory=list)
+    _lineages: dict[tuple[int, int, int], Lineage] = field(init=False, default_factory=dict)
     _pictures: dict[str, list[tuple[str, str]]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
+        names = dict.fromkeys(name for cell in self.cells for name in (cell.task, cell.method))
+        self._order = {name: place for place, name in enumerate(names)}
         # Chosen on the training set, so that the test scores beside them stay honest.
         finished = [c for c in self.cells if c.status == "finished" and c.score is not None]
         ranked = sorted(finished, key=lambda cell: cell.score or 0)
         self._leaders = {cell.task: cell for cell in ranked}
         by_method = {(cell.task, cell.method): cell for cell in ranked}
         traced = [*self._leaders.values(), *by_method.values()]
-        self._traced = [*dict.fromkeys((c.task, c.method, c.seed) for c in traced)][:MOST_LINEAGES]
+        self._traced = [*dict.fromkeys(map(self._place, traced))][:MOST_LINEAGES]
 
     def add(self, cell: StudyCell, history: History) -> None:
         if history.best is None:
             return
         code = history.text_of(history.best)
         cell.code = code[:LONGEST_CODE] + "\n# Cut short here." * (len(code) > LONGEST_CODE)
-        if (cell.task, cell.method, cell.seed) not in self._traced:
+        if self._place(cell) not in self._traced:
             return
         title = f"{cell.task}, {cell.method}, seed {cell.seed}"
         programs = ancestry(history, history.best)
-        self._lineages.append(lineage_of(history, self.blobs, programs, title))
+        self._lineages[self._place(cell)] = lineage_of(history, self.blobs, programs, title)
         if self._leaders[cell.task] is cell and (pictures := pictures_of(history, self.blobs)):
             self._pictures[title] = pictures
 
@@ -95,38 +93,32 @@ class StudyPage:
             credit=credit(self.generator),
             statuses=Counter(cell.status for cell in self.cells),
             inert=findings.grid.inert if findings else {},
-            tables=_tables(findings) if findings else {},
-            figures=_figures(findings) if findings else {},
+            cells=sorted(self.cells, key=self._place),
+            analysis=findings and shown_analysis(findings),
             leaders=self._leaders_table(),
             pictures=self._pictures,
-            lineages=sorted(self._lineages, key=lambda lineage: lineage.title),
+            lineages=[self._lineages[place] for place in sorted(self._lineages)],
             methods=self._by_method(),
             failures=_failures(runs),
             stages=tallies.stages(seconds),
             score=format_score,
-            gain=format_gain,
+            score_rows=score_rows,
         )
+
+    def _place(self, cell: StudyCell) -> tuple[int, int, int]:
+        return self._order[cell.task], self._order[cell.method], cell.seed
 
     def _leaders_table(self) -> Table:
         rows: list[list[Cell | str]] = []
-        for task in dict.fromkeys(cell.task for cell in self.cells):
-            if (cell := self._leaders.get(task)) and (run := cell.run) and (best := run.best):
-                gains = (f"{name}: {format_gain(g)}" for name, g in best.test_gains.items())
-                tested = "\n".join([*gains, best.warning]).strip() or "No interval."
-                rows.append(
-                    [
-                        task,
-                        f"{cell.method}, seed {cell.seed}",
-                        format_score(run.seed_score),
-                        format_score(best.score),
-                        Cell(
-                            tested if best.test_scores or best.warning else "Not tested.",
-                            "prose bad" if best.warning else "prose",
-                        ),
-                    ]
-                )
-        header = "Task", "Cell", "Seed heuristic", "Winner", "Gain on the test sets"
-        return Table(header, rows, (2, 3), "Picked by training score; higher is better.")
+        for cell in sorted(self._leaders.values(), key=self._place):
+            assert cell.run and cell.run.best, "A leader has a score"
+            best, names = cell.run.best, [cell.task, f"{cell.method}, seed {cell.seed}"]
+            for name, winner, seed, gain in score_rows(cell.run, best):
+                rows.append([*names, name, seed, winner, gain])
+                names = ["", ""]
+            rows += [[""] * 5 + [Cell(best.warning, "prose bad")]] if best.warning else []
+        header = "Task", "Cell", "Set", "Seed heuristic", "Winner", "Gain"
+        return Table(header, rows, (3, 4), "Picked by training score. Higher is better.")
 
     def _by_method(self) -> Table:
         is_paid = self.generator != BUILT_IN
@@ -160,43 +152,5 @@ def _distinct_runs(cells: Iterable[StudyCell]) -> list[RunSummary]:
 def _failures(runs: Sequence[RunSummary]) -> Table:
     kinds = sum((Counter(run.failures) for run in runs), Counter[str]())
     samples = sum(run.samples for run in runs)
-    rows: list[list[Cell | str]] = [
-        [tallies.CAUSES.get(kind, kind), f"{number:,}", tallies.share(number, samples)]
-        for kind, number in kinds.most_common()
-    ]
-    return Table(("Cause", "Samples", "Share of all"), rows, (1,))
-
-
-def _tables(findings: Findings) -> dict[str, Table]:
-    from dgs_core.analysis.formats import cells, is_numeric
-
-    tables = {}
-    for name, caption in findings.captions.items():
-        if (frame := findings.tables[name]).empty:
-            continue
-        header, *texts = cells(frame)
-        numbers = [column for column, is_number in enumerate(is_numeric(frame)) if is_number]
-        rows = [[Cell(text) for text in row] for row in texts]
-        if name == "ranks":
-            for column in numbers:
-                ranks = frame.iloc[:, column]
-                for row, is_first in zip(rows, ranks == ranks.min(), strict=True):
-                    row[column] = Cell(row[column].text, "first" * is_first)
-        else:
-            header = [title.replace("_", " ") for title in header]
-        if name == "differences":
-            for row in rows:
-                tone = {"higher": "good", "lower": "bad"}.get(row[-1].text.split()[0], "quiet")
-                row[-1] = Cell(row[-1].text, tone)
-        tables[name] = Table(header, rows, numbers, caption)
-    return tables
-
-
-def _figures(findings: Findings) -> dict[str, str]:
-    """As images, in which nothing can run. SVG is sharper, but grows with the number of points."""
-    return {
-        name: data_url(images["svg"], "image/svg+xml")
-        if len(images["svg"]) < 2 * len(images["png"])
-        else data_url(images["png"], "image/png")
-        for name, images in findings.figures.items()
-    }
+    rows = [tallies.cause(kind, number, samples) for kind, number in kinds.most_common()]
+    return Table(("Cause", "Samples"), rows, (1,))

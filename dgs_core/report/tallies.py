@@ -14,7 +14,7 @@ from dgs_core.stages import ASK, GENERATE, moment
 from dgs_core.store.accounts import total
 from dgs_core.store.history import GIVEN, History
 
-CAUSES = {
+_CAUSES = {
     "empty": "The reply was empty",
     "refusal": "The model refused",
     "truncated": "The reply hit its token limit",
@@ -86,8 +86,12 @@ def failures(candidates: Sequence[Candidate]) -> Table:
         message, programs = max(by_kind[kind].items(), key=lambda item: len(item[1]))
         example = message[:_LONGEST_EXAMPLE] + "…" * (len(message) > _LONGEST_EXAMPLE)
         link = Cell(example or "Show one", "prose", program=programs[0])
-        rows.append([CAUSES.get(kind, kind), f"{number:,}", share(number, len(candidates)), link])
-    return Table(("Cause", "Samples", "Share of all", "Commonest message"), rows, (1,))
+        rows.append([*cause(kind, number, len(candidates)), link])
+    return Table(("Cause", "Samples", "Commonest message"), rows, (1,))
+
+
+def cause(kind: str, number: int, samples: int) -> list[Cell | str]:
+    return [_CAUSES.get(kind, kind), f"{number:,} ({number / max(samples, 1):.1%})"]
 
 
 def models(history: History) -> Table:

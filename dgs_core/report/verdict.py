@@ -16,6 +16,7 @@ class Verdict(NamedTuple):
     tone: str
     headline: str
     detail: str = ""
+    command: str = ""
 
 
 def verdict_on(run: RunSummary) -> Verdict:
@@ -26,19 +27,17 @@ def verdict_on(run: RunSummary) -> Verdict:
         return Verdict("bad", "No program was valid, so there is nothing to ship.")
     if best.warning:
         return Verdict("bad", best.warning, "The search is still running." * is_running)
-    if not best.test_scores or run.status != "finished":
-        causes = {
-            "running": "The search is still running. The test sets are used when it ends.",
-            "finished": "This run had no test sets. To score the winner on them: "
-            "dgs eval TASK best.py --split test",
-        }
-        return Verdict(
-            "open",
-            "The winner's testing is not finished."
-            if best.test_scores
-            else "The winner is not tested on unseen instances.",
-            causes.get(run.status, f"To finish the search and test it: dgs resume {run.run_id}"),
-        )
+    untested = "The winner has not been tested on unseen instances."
+    if is_running and not best.test_scores:
+        return Verdict("open", untested, "The search is still running, and tests it at the end.")
+    if is_running:
+        return Verdict("open", "The winner's testing is not finished.", "The run is going on.")
+    if run.status != "finished":
+        headline = "The winner's testing is not finished." if best.test_scores else untested
+        return Verdict("open", headline, "To finish the run:", f"dgs resume {run.run_id}")
+    if not best.test_scores:
+        command = "dgs eval TASK best.py --split test"
+        return Verdict("open", untested, "This run used no test sets. To test it:", command)
     gains = [best.test_gains.get(name) for name in best.test_scores]
     if all(gain and gain.low is not None for gain in gains):
         return Verdict(

@@ -1,6 +1,6 @@
 // Every series is one SVG path, so that thousands of samples cost no more elements than ten.
 
-const MARGIN = { left: 68, right: 14, top: 16, bottom: 34 };
+const MARGIN = { left: 68, right: 14, top: 22, bottom: 34 };
 const FAILED_BAND = 16;
 const REACH = 14;
 
@@ -29,7 +29,10 @@ function usualRange(scores, kept) {
   const at = (share) => sorted[Math.round(share * (sorted.length - 1))];
   const floor = Math.max(at(0), at(0.25) - 1.5 * (at(1) - at(0.25)));
   const ends = Float64Array.from([...(sorted.length ? [floor, at(1)] : []), ...kept]).sort();
-  return ends.length ? [ends[0], ends.at(-1)] : [0, 1];
+  if (!ends.length) return [0, 1];
+  // Those left out are drawn at the lower edge, clear of all that is kept.
+  const room = at(0) < ends[0] ? ends.at(-1) / 10 - ends[0] / 10 : 0;
+  return [Math.max(ends[0] - room, -Number.MAX_VALUE), ends.at(-1)];
 }
 
 // A chart's frame. Its marks are {node, x, y, shape}, and can be hovered and clicked.
@@ -141,7 +144,7 @@ function legendOf(lineage, nodes) {
     .filter(([name]) => used.has(name))
     .map(([name, kind]) => {
       const meaning = lineage.meanings.get(name) ?? "your own";
-      return html("span", {}, html("span", { class: kind }, "● "), `${name} ${meaning}`);
+      return html("span", {}, html("b", { class: kind }, `● ${name}`), ` ${meaning}`);
     });
 }
 
@@ -212,7 +215,7 @@ function drawForecasts(box, lineage, points, choose) {
     ticks(low, high, 5).map((at) => [y(at), figure(at)]),
     "Predicted score",
   );
-  plot.add(text(plot.left - 8, 8, "Actual", "end"));
+  plot.add(text(plot.left - 8, 10, "Actual", "end"));
   plot.add(path("reference", [`M${x(first)} ${y(first)}L${x(last)} ${y(last)}`]));
   const marks = nodes.map((node, n) => plot.mark(node, x(predicted[n]), y, low));
   plot.scatter(marks, lineage, Math.min(6, dotSize(nodes.length)), "faint");

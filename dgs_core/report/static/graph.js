@@ -1,6 +1,7 @@
 // The lineage graph: which programs it shows, which one is selected, and how to move about.
 
 const FEWEST_SHOWN = 8;
+const CROWDED = 400;
 
 class Graph {
   constructor(box, onSelect) {
@@ -19,7 +20,7 @@ class Graph {
   open(lineage) {
     this.lineage = lineage;
     this.selected = lineage.winner ?? lineage.samples[0] ?? lineage.nodes[0];
-    this.filter.value = lineage.winner?.parents.length || byId("cell") ? "ancestry" : "all";
+    this.filter.value = lineage.winner && lineage.nodes.length > CROWDED ? "ancestry" : "all";
     byId("to-winner").hidden = !lineage.winner;
     this.refilter();
     this.onSelect(lineage, this.selected);
@@ -27,7 +28,10 @@ class Graph {
 
   refilter() {
     const { lineage } = this;
-    const among = (node) => (node ? Set.prototype.has.bind(lineage.ancestry(node)) : () => false);
+    const among = (node) => {
+      const found = node ? lineage.ancestry(node) : new Set();
+      return (other) => found.has(other);
+    };
     const tests = {
       ancestry: among(lineage.winner),
       family: among(this.selected),
@@ -148,7 +152,7 @@ class Graph {
     plot.scatter(marks.filter((mark) => kin.has(mark.node)), lineage, Math.max(size, 6));
     const [winner, chosen] = [placed.get(lineage.winner), placed.get(selected)];
     if (chosen) plot.add(ring(chosen, 8));
-    if (winner) plot.add(text(Math.min(winner.x, plot.right - 10), 8, "winner", "middle", "label"));
+    if (winner) plot.add(text(Math.min(winner.x, plot.right - 10), 9, "winner", "middle", "label"));
     plot.respond((node) => this.select(node));
 
     this.plot = plot;

@@ -38,7 +38,7 @@ class Inspector {
     byId("tabs").replaceChildren(...buttons);
     const panel = byId("text");
     const pattern = { code: PYTHON, diff: DIFF }[current];
-    panel.className = pattern ? "" : "wrapped";
+    panel.className = pattern ? "python" : "";
     panel.setAttribute("aria-labelledby", `tab-${current}`);
     if (pattern) colour(panel, texts[current], pattern);
     else panel.textContent = texts[current] ?? "";
@@ -88,6 +88,9 @@ function actionsTable(lineage, actions) {
   });
   const header = html("tr", {}, html("th", {}, "Action"), titles.map(number("th")));
   const table = html("table", {}, html("thead", {}, header), html("tbody", {}, rows));
-  const note = "The chosen action, then the best others. The bonuses reward uncertainty.";
+  const note = [
+    "The chosen action, then the best others. The bonuses reward uncertainty.",
+    actions.some((row) => row.pending) && " An action in flight gives way to the next best.",
+  ];
   return [html("div", { class: "scroll" }, table), html("p", { class: "quiet" }, note)];
 }

@@ -20,11 +20,10 @@ def report(
         output: A file or a folder. By default `report.html` in the run's or the study's folder,
             or beside a packed file under its name. Only an earlier report is ever overwritten.
     """
-    from dgs.studies.record import study_names
-
     name, place = run_name(target), Workspace(workspace)
-    studies = study_names(place)
-    is_study = name.endswith(".toml") or name.strip().lower() in {*studies} - {"latest"}
+    # Not `study_names`, whose module would load NumPy for a run's report.
+    studies = {folder.name for folder in place.path.glob("studies/*")}
+    is_study = name.endswith(".toml") or name.strip().lower() in studies - {"latest"}
     if is_study or (studies and not _could_be_a_run(name, place)):
         return _of_study(name, output, place)
     return _of_run(name, output, place)
@@ -41,7 +40,7 @@ def _could_be_a_run(name: str, workspace: Workspace) -> bool:
 def _of_run(name: str, output: StrPath | None, workspace: Workspace) -> Path:
     from dgs_core.audit.stored import open_run
     from dgs_core.export import origin_of
-    from dgs_core.report.page import REPORT, save
+    from dgs_core.report.page import save
     from dgs_core.report.run import run_report
 
     run, program = origin_of(Path(name)) if name.lower().endswith(".py") else (name, None)
@@ -53,7 +52,7 @@ def _of_run(name: str, output: StrPath | None, workspace: Workspace) -> Path:
             "The report's verdict is on that one.",
             stacklevel=3,
         )
-    usual = stored.folder.path / REPORT if stored.folder else Path(name).with_suffix(".html")
+    usual = stored.folder.report if stored.folder else Path(name).with_suffix(".html")
     return save(run_report(stored), _destination(output, usual, history.run_id))
 
 

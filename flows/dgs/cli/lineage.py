@@ -1,13 +1,19 @@
 """An ancestry as a tree for the terminal, or as a Mermaid graph."""
 
+import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent, shorten
 
-from dgs.cli.text import spend
 from dgs_core.audit.lineage import Ancestor
 from dgs_core.export import format_score
 from dgs_core.records import BUILT_IN
+from dgs_core.report.plain import printable
+from dgs_core.report.words import spend
 from dgs_core.stages import Acquisition
+from dgs_core.store.history import GIVEN
+
+# Even within quotes, Mermaid reads `direction LR` as a statement and `www.` as a link.
+_MERMAID_SYNTAX = re.compile(r"[^\w .,()-]|_|(?<=direction) |(?<=www)\.", re.IGNORECASE)
 
 
 def _outcome(ancestor: Ancestor) -> str:
@@ -60,7 +66,8 @@ def as_tree(ancestors: Sequence[Ancestor], *, full: bool) -> str:
 
 
 def _details(ancestor: Ancestor, *, with_texts: bool) -> Iterator[str]:
-    free = {BUILT_IN: "the built-in generator, at no cost", "": "the task's author"}
+    free = dict.fromkeys(("", GIVEN), "the task's author")
+    free[BUILT_IN] = "the built-in generator, at no cost"
     runners_up = (f"{_action(row)}  {row.value:.4g}" for row in ancestor.runners_up)
     links = [f"{stage}: {page}" for stage, page in ancestor.prefect.items()]
     links += [f"MLflow: {ancestor.mlflow}"] if ancestor.mlflow else []
@@ -84,7 +91,9 @@ def _details(ancestor: Ancestor, *, with_texts: bool) -> Iterator[str]:
 
 
 def _mermaid_text(text: str) -> str:
-    return "".join(c if c.isalnum() or c in " .,-()" else f"#{ord(c)};" for c in text)
+    # It typesets what stands between double dollar signs, even if they are written as entities.
+    text = re.sub(r"\$(?=\$)", "$ ", printable(text))
+    return _MERMAID_SYNTAX.sub(lambda found: f"#{ord(found[0])};", text)
 
 
 def as_mermaid(ancestors: Sequence[Ancestor]) -> str:

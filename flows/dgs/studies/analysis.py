@@ -66,7 +66,9 @@ def examine_study(workspace: Workspace, record: StudyRecord) -> tuple[Findings |
         # It may have been taken up again since it finished.
         is_changed = cell.run and (cell.status != "finished" or cell.run.budget != record.budget)
         if is_changed and (then := _as_finished(workspace.run_folder(cell.run_id), record.budget)):
-            cell.status, cell.run = "finished", then.summarise("finished", "")
+            assert then.ended, "That is where it was cut"
+            cell.run = then.ended.summary
+            cell.status, cell.message = "finished", cell.run.message
     spent = spend(summary.tokens_at_most, summary.cost_usd_at_most)
     page = StudyPage(record.name, record.generator, record.budget, spent, cells, workspace.blobs)
     outcomes = []
