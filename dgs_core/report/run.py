@@ -108,7 +108,7 @@ def _mean(values: Sequence[float]) -> float:
 
 
 def _spend(history: History, run: RunSummary) -> Iterator[str]:
-    yield f"{run.samples:,} of {count(run.budget, 'sample')}, and {run.evaluations:,g} evaluations."
+    yield f"Samples: {run.samples:,} of {run.budget:,}. Evaluations: {run.evaluations:,g}."
     if not history.has_used_an_llm:
         yield "The built-in generator makes no LLM calls, and costs nothing."
         return

@@ -69,6 +69,7 @@ class StudyPage:
         self._traced = [*dict.fromkeys(map(self._place, traced))][:MOST_LINEAGES]
 
     def add(self, cell: StudyCell, history: History) -> None:
+        cell.run = history.ended.summary if history.ended else cell.run
         if history.best is None:
             return
         code = history.text_of(history.best)

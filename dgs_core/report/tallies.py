@@ -22,6 +22,7 @@ _CAUSES = {
     "syntax": "Syntax error",
     "ambiguous": "Unclear which function was meant",
     "too_large": "The program was too large",
+    "unmatched_edit": "An edit did not match the program",
     "context_overflow": "The prompt was too long",
     "exception": "It raised an exception",
     "exit": "It exited",

@@ -23,6 +23,9 @@ def verdict_on(run: RunSummary) -> Verdict:
     best, is_running = run.best, run.status == "running"
     if best is None and is_running:
         return Verdict("open", "No valid program yet.")
+    resume = "To finish the run:", f"dgs resume {run.run_id}"
+    if best is None and run.status == "stopped":
+        return Verdict("open", "It stopped before any program was valid.", *resume)
     if best is None:
         return Verdict("bad", "No program was valid, so there is nothing to ship.")
     if best.warning:
@@ -34,7 +37,7 @@ def verdict_on(run: RunSummary) -> Verdict:
         return Verdict("open", "The winner's testing is not finished.", "The run is going on.")
     if run.status != "finished":
         headline = "The winner's testing is not finished." if best.test_scores else untested
-        return Verdict("open", headline, "To finish the run:", f"dgs resume {run.run_id}")
+        return Verdict("open", headline, *resume)
     if not best.test_scores:
         command = "dgs eval TASK best.py --split test"
         return Verdict("open", untested, "This run used no test sets. To test it:", command)

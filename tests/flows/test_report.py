@@ -4,6 +4,7 @@ import base64
 import re
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 from msgspec.structs import replace
@@ -12,8 +13,8 @@ import dgs
 from dgs_core.analysis import courses
 from dgs_core.analysis.outcomes import Grid, outcome_of
 from dgs_core.methods import PRESETS
-from dgs_core.records import Evaluation, Failure
-from dgs_core.report import lineage, reasons
+from dgs_core.records import Evaluation, Failure, FailureKind
+from dgs_core.report import lineage, reasons, tallies
 from dgs_core.store.events import Committed
 from dgs_core.store.journal import JournalReader, create_journal
 from dgs_core.store.workspace import Workspace
@@ -134,6 +135,10 @@ def test_every_unguided_method_has_its_rule_in_words():
     assert unguided == {*reasons._UNGUIDED, "iid"}
 
 
+def test_every_kind_of_failure_has_its_cause_in_words():
+    assert {*get_args(FailureKind)} <= {*tallies._CAUSES}
+
+
 def test_operators_and_forecasts_agree_with_a_studys_analysis(guided):
     run, workspace, _ = guided
     path = dgs.report(run, workspace=workspace)
@@ -207,6 +212,7 @@ def test_an_unfinished_run_is_running_or_stopped_and_untested(task_file, tmp_pat
     assert f"{run.run_id} running" in running and f"{run.run_id} stopped" in stopped
     assert "not an LLM" in stopped and "inert: its wording of e2" in stopped
     assert "beats the seed" not in running + stopped
+    assert f"dgs resume {run.run_id}" in stopped or "No program beat" in stopped
     assert ("No valid program yet" in running) == (not samples)
 
 
