@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from urllib.parse import quote, unquote
 
-__all__ = ["MASK", "api_key", "reason_of", "redact_url", "scrub"]
+__all__ = ["MASK", "api_key", "kept_secret", "reason_of", "redact_url", "scrub"]
 
 # An identifier, so that a masked program or URL still parses.
 MASK = "REDACTED"
@@ -17,11 +17,18 @@ _URL = re.compile(r"(\s*\w+://)?(?:(.*[^/])@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:
 _PUBLIC_PARAMETERS = {"api-version", "api_version", "version"}
 _SECRET_WORDS = {"sk", "key", "apikey", "token", "secret", "password", "auth"}
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,15}|v\d+[a-z]*\d*|[A-Za-z\d]{0,5}")
+_other_keys: set[str] = set()
 
 
 def api_key() -> str:
     """`OPENAI_API_KEY`, without the white space or quotes that pasting leaves around it."""
     return os.environ.get("OPENAI_API_KEY", "").strip().strip("\"'")
+
+
+def kept_secret(key: str) -> str:
+    """A key from another place than the environment. From now on, `scrub` masks it too."""
+    _other_keys.add(key)
+    return key
 
 
 def redact_url(url: str) -> str:
@@ -36,7 +43,7 @@ def scrub(text: str, *urls: str | None, words_too: bool = False) -> str:
     program. It is masked only with `words_too`, which is for error messages.
     """
     key = api_key()
-    secrets = {key}
+    secrets = {key, *_other_keys}
     for url in filter(None, urls):
         redacted, parts = _dissect(url, key)
         text = text.replace(url, redacted)

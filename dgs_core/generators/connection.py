@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
 from dgs_core.errors import EndpointError, InputError
-from dgs_core.secrets import api_key, redact_url, scrub
+from dgs_core.secrets import api_key, kept_secret, redact_url, scrub
 
 if TYPE_CHECKING:
     import httpx2
@@ -48,7 +48,7 @@ class Connection:
         label: The URL as messages show it.
     """
 
-    def __init__(self, base_url: str | None) -> None:
+    def __init__(self, base_url: str | None, key: str | None = None) -> None:
         import httpx2
         import openai
 
@@ -68,7 +68,7 @@ class Connection:
         path = parts.path.rstrip("/").removesuffix("/chat/completions")
         self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{path}"
 
-        key = api_key()
+        key = kept_secret(key) if key else api_key()
         if not key and parts.hostname == urlsplit(OPENAI_URL).hostname:
             raise InputError(
                 "OpenAI needs a key: set OPENAI_API_KEY. For another server, pass --base-url."

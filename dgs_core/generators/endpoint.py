@@ -26,17 +26,20 @@ class EndpointGenerator:
     Args:
         base_url: As the user gave it, secrets included. None is OpenAI's.
         capped: A token or cost cap is set, so no request may go out without an output limit.
+        key: In place of `OPENAI_API_KEY`.
 
     Attributes:
         price_known: Whether `ceiling` gives a cost.
     """
 
-    def __init__(self, settings: LlmSettings, *, base_url: str | None, capped: bool) -> None:
+    def __init__(
+        self, settings: LlmSettings, *, base_url: str | None, capped: bool, key: str | None = None
+    ) -> None:
         if not settings.model:
             raise InputError("An endpoint needs a model: pass --llm MODEL.")
         self._model = settings.model
         self._settings, self._capped = settings, capped
-        self._connection = Connection(base_url)
+        self._connection = Connection(base_url, key)
         self._prices = Prices(settings, self._model, self._connection.address)
         self.price_known = self._prices.known
         # Learnt from the endpoint. Threads only ever add to these or lower them.

@@ -106,6 +106,10 @@ def _propose(context: Context, drawn: Sequence[str]) -> Proposal:
 
 def next_version_prompt(brief: TaskBrief, versions: Sequence[Program]) -> str:
     """`versions` come worst first."""
+    if brief.form == "file":
+        opening = "Here are its versions so far. A later version is a better one."
+        blocks = [fenced(version.code) for version in versions]
+        return sample_prompt(brief, [opening, *blocks, "Write an improved version of the last."])
     name, count = brief.function_name, len(versions)
     blocks = [fenced(_as_version(version.code, name, n)) for n, version in enumerate(versions)]
     return sample_prompt(
@@ -115,7 +119,7 @@ def next_version_prompt(brief: TaskBrief, versions: Sequence[Program]) -> str:
             *blocks,
             f"Write `{name}_v{count}`, an improved version of `{name}_v{count - 1}`.",
         ],
-        f"Answer with one Python code block: the complete function `{name}_v{count}` and every "
+        f"Answer with one Python code block: the complete {brief.form} `{name}_v{count}` and every "
         "import and helper that it needs. It cannot call the earlier versions.",
     )
 
@@ -127,4 +131,6 @@ def _as_version(code: str, name: str, number: int) -> str:
         # A program may have kept an earlier version as a helper, under a name that we need.
         return f"{name}_helper{match[1]}" if match[1] else f"{name}_v{number}"
 
-    return re.sub(rf"(?<![\w.]){name}(?:_v(\d+))?(?=\s*\()", renamed, code)
+    is_class = re.search(rf"^class {name}\b", code, re.MULTILINE)
+    follower = "[(:]" if is_class else r"\("
+    return re.sub(rf"(?<![\w.]){name}(?:_v(\d+))?(?=\s*{follower})", renamed, code)

@@ -11,8 +11,9 @@ MAX_ANSWER_CHARS = 2000
 
 
 def question(brief: TaskBrief, sections: Iterable[str]) -> str:
-    opening = f"You are reviewing heuristics, each a Python function `{brief.function_name}`, for "
-    return "\n\n".join([opening + "this problem.", brief.description.strip(), *sections])
+    each = "program" if brief.form == "file" else f"{brief.form} `{brief.function_name}`"
+    opening = f"You are reviewing heuristics, each a Python {each}, for this problem."
+    return "\n\n".join([opening, brief.description.strip(), *sections])
 
 
 def answers(context: Context, questions: Sequence[str]) -> list[str]:

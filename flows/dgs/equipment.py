@@ -9,6 +9,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from dgs.task_config import key_in_task_config
 from dgs_core.audit.stored import StoredRun
 from dgs_core.config import SandboxChoice, Settings
 from dgs_core.encoders import make_encoder
@@ -128,10 +129,11 @@ def endpoint_generator(settings: Settings, base_url: str | None) -> Generator:
 
     capped = settings.max_tokens is not None or settings.max_cost is not None
     url = _real_url(settings.llm.base_url, base_url)
+    key = key_in_task_config(settings) if settings.task else None
     weighted: dict[Generator, float] = {}
     for model, weight in model_weights(settings.llm.model or "").items():
         generator = EndpointGenerator(
-            replace(settings.llm, model=model), base_url=url, capped=capped
+            replace(settings.llm, model=model), base_url=url, capped=capped, key=key
         )
         if settings.max_cost is not None and not generator.price_known:
             raise InputError(

@@ -16,6 +16,7 @@ from dgs.environment import prepare_environment
 from dgs.equipment import Equipment, check_same_results, check_unchanged, equip, task_of
 from dgs.progress import Progress
 from dgs.session import Session
+from dgs.task_config import announce
 from dgs_core.audit.forks import fork_point, inherited_entries
 from dgs_core.changes import forked_epoch, resumed_epoch
 from dgs_core.config import SandboxChoice, Settings
@@ -95,6 +96,7 @@ def start(
     with launch.facilities.equip(
         task, settings, launch.base_url, settings.sandbox, trusted=trusted
     ) as equipment:
+        announce(task, settings, equipment.seed_evaluation, launch.progress)
         record = equipment.task_record(launch.workspace.blobs)
         epochs = (Epoch(0, ENCODE.name, settings),)
         started = Started(

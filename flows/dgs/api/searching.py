@@ -55,6 +55,7 @@ def run(
         RunFailed: The run stopped early, or found no valid program.
     """
     from dgs.launch import start
+    from dgs.task_config import with_task_config
     from dgs_core.configure import read_config, to_settings
 
     values = read_config(Path(config)) if config else {}
@@ -77,7 +78,7 @@ def run(
         seed=seed,
         concurrency=concurrency,
     )
-    values = with_default_endpoint(values)
+    values = with_default_endpoint(with_task_config(values))
     return start(to_settings(values), _launch(values, workspace, progress, engine, dask))
 
 
