@@ -145,7 +145,8 @@ class Rewriter:
         """With all that it needs and lacks, from the rest of the reply or from the parent."""
         blocks = list(map(regions.without_markers, blocks))
         module = parse_module(self._frame.filled(blocks))
-        offered = [shown_module(layout.dedent(text)) for text in reversed(texts)]
+        plain = (layout.dedent(regions.without_markers(text)) for text in reversed(texts))
+        offered = list(map(shown_module, plain))
         sources = [*offered, *self._old.values()]
         if not self._top:  # Only an import can go into the body of a function.
             sources = [Module([s for s in source.statements if s.is_import]) for source in sources]
@@ -155,6 +156,8 @@ class Rewriter:
         others = [f"{s.text.strip()}\n\n\n" for s in pulled if not s.is_import]
         blocks[home] = _with_more(blocks[home], layout.indent(imports, self._margins[home]), others)
         code = self._frame.filled(blocks)
+        if regions.split(code).fixed != self._frame.fixed:
+            raise Rejected("syntax", "The new code holds a marker of its own.")
         check_compiles(code)
         if (most := self._brief.max_characters) and len(code) > most:
             size = f"{len(code):,} characters; max_code_length is {most:,}"

@@ -73,14 +73,9 @@ class TaskEvaluator:
             InputError: The program led the task into an error that is surely the task's own.
         """
         evaluation, outcome = self._evaluate(code, subset)
-        failure = evaluation.failure
-        if not failure or self._task.file.built_in or _PROGRAM_LINE.search(failure.message):
-            return evaluation
-        if (place := self._own_code.short(outcome.location)) is None:
-            return evaluation
-        if outcome.slip:
-            self._refuse_own_slip(code, subset, outcome, failure)
-        return replace(evaluation, failure=Failure(failure.kind, f"{failure.message} (at {place})"))
+        if evaluation.failure and outcome.slip and self._place_in_task(evaluation, outcome):
+            self._refuse_own_slip(code, subset, outcome, evaluation.failure)
+        return self._with_place(evaluation, outcome)
 
     def check_seed(self) -> Evaluation:
         """The seed's evaluation. If the seed fails, the task is at fault: `InputError`.
@@ -120,7 +115,7 @@ class TaskEvaluator:
         evaluation, outcome = self._evaluate(code, None)
         failure = evaluation.failure
         if not failure or (advice := self._task.advice(failure, outcome)) is None:
-            return evaluation
+            return self._with_place(evaluation, outcome)
         message, location = failure.message, outcome.location
         if inside := _PROGRAM_LINE.search(message):
             message, location = message[: inside.start()], lines.get(int(inside[1]))
@@ -134,6 +129,18 @@ class TaskEvaluator:
     @cached_property
     def _own_code(self) -> OwnCode:
         return OwnCode(self._task.file)
+
+    def _place_in_task(self, evaluation: Evaluation, outcome: Outcome) -> str | None:
+        """Where a failure arose, if that was in a user's task and not in the program."""
+        failure = evaluation.failure
+        if not failure or self._task.file.built_in or _PROGRAM_LINE.search(failure.message):
+            return None
+        return self._own_code.short(outcome.location)
+
+    def _with_place(self, evaluation: Evaluation, outcome: Outcome) -> Evaluation:
+        if (failure := evaluation.failure) and (place := self._place_in_task(evaluation, outcome)):
+            failure = Failure(failure.kind, f"{failure.message} (at {place})")
+        return replace(evaluation, failure=failure)
 
     def _refuse_own_slip(
         self, code: str, subset: Sequence[int] | None, outcome: Outcome, failure: Failure

@@ -84,13 +84,11 @@ def _from_file(file: TaskFile, path: Path, parts: TaskParts, brief: TaskBrief) -
 
 def line_origins(code: str, path: Path, text: str) -> dict[int, str]:
     """The `file:line` of each line of `code`, which was made from that file's `text`."""
-    stripped = ([line.strip() for line in each.split("\n")] for each in (code, text))
+    made, original = ([line.strip() for line in each.split("\n")] for each in (code, text))
     return {
         new + 1: f"{path}:{old + 1}"
-        for _, new_start, new_end, old_start, old_end in SequenceMatcher(
-            None, *stripped
-        ).get_opcodes()
-        for new, old in zip(range(new_start, new_end), range(old_start, old_end), strict=False)
+        for _, *ends in SequenceMatcher(None, made, original).get_opcodes()
+        for new, old in zip(range(*ends[:2]), range(*ends[2:]), strict=False)
     }
 
 

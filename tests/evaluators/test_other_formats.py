@@ -95,6 +95,12 @@ def test_llm4ads_flags_change_the_program_as_it_defines_them(bench):
     assert bench({"evaluation.py": ECHO}, exec_code=False)[1].evaluate("1 / 0").score == 5
 
 
+def test_an_llm4ad_task_may_use_names_of_numpy_1_but_a_program_may_not(bench):
+    _, evaluator = bench({"evaluation.py": f"{ECHO}\nimport numpy\nnumpy.float_"})
+    assert evaluator.evaluate("def f(): return 1").score == 1
+    assert evaluator.evaluate("import numpy\ndef f(): return numpy.float_(1)").failure
+
+
 def test_an_llm4ad_result_may_be_none_a_dict_or_a_vector(bench):
     _, plain = bench({"evaluation.py": ECHO})
     assert "returned None" in plain.check_seed().failure.message

@@ -9,6 +9,9 @@ import pytest
 
 from dgs_evaluators.loading import load_task
 from dgs_evaluators.sandboxes import open_sandbox
+from dgs_evaluators.sandboxes.libraries import Libraries
+from dgs_evaluators.sandboxes.pool import Pool
+from dgs_evaluators.sandboxes.portable import OneShotLane
 from dgs_evaluators.scoring import TaskEvaluator
 from support.docker_or_local import CONFINED, LIMITS, program, workload
 from support.other_tools import OPENEVOLVE, folder_of
@@ -139,3 +142,10 @@ def test_a_second_process_reaches_no_file_port_or_process_outside(run, tmp_path)
 def test_a_native_program_on_the_same_worker_still_starts_no_process(run, sandbox):
     assert run("return python('pass').returncode").score == 0
     assert sandbox.run(program("os.fork()"), workload(), LIMITS).failure.kind == "forbidden"
+
+
+def test_the_plain_worker_of_other_systems_runs_an_evaluator_too(task):
+    libraries = Libraries.find(())
+    with closing(Pool("none", lambda: OneShotLane(libraries), cores=1, pins=())) as plain:
+        code = f"{PRELUDE}def f(x): return float(python('print(0.25)').stdout)"
+        assert TaskEvaluator(task, task.train, plain).evaluate(code).score == 0.25

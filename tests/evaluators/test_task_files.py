@@ -8,6 +8,7 @@ import pytest
 
 from dgs_core.errors import InputError
 from dgs_evaluators.loading import load_task
+from dgs_evaluators.pictures import draw_picture
 from support.task_files import JOBS, write
 
 SEED_BODY = "    return -due\n"
@@ -220,9 +221,13 @@ print(task.train.digest, task.file.held_data(task.parts.frame))
 
 def test_the_example_in_the_manual_loads(tmp_path):
     page = (Path(__file__).parents[2] / "docs/your-task.md").read_text()
-    whole, checked = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
-    simple = load_task(write(tmp_path, "a.py", whole))
-    split = load_task(write(tmp_path, "b.py", whole[: whole.index("def evaluate")] + checked))
+    whole, starts, checked, drawn = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    simple = load_task(write(tmp_path, "a.py", whole + starts))
+    assert "def choose_lorry(parcel, loads)" in simple.brief.starts[0].code
+    text = whole[: whole.index("def evaluate")] + checked + drawn
+    split = load_task(write(tmp_path, "b.py", text))
+    first = split.train.instances[0]
+    assert draw_picture(split, first, split.parts.frame(split.parts.seed, first))[1:4] == b"PNG"
     for instance in simple.train.instances:
         solution = split.parts.frame(split.parts.seed, instance)
         expected = simple.parts.frame(simple.parts.seed, instance)

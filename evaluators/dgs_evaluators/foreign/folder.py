@@ -20,7 +20,7 @@ _SECRET_FILE = re.compile(
     re.I,
 )
 _WORKSPACE_PARTS = {"runs", "blobs", "cache", "prefect", "tracking", "studies", "gp-ucb", "tasks"}
-_WORKSPACE_SIGNS = ("runs/*/journal.jsonl", "prefect/prefect.db", "tasks/*/task.py", "gp-ucb/*")
+_WORKSPACE_SIGNS = ("runs/*/journal.jsonl", "prefect/prefect.db", "tracking/mlflow.db")
 _LARGEST_MASKED = 2**20
 _KEY_NAME = r"""(api[_-]?key["']?\]?(?:[ \t]*:[ \t]*str)?[ \t]*[:=][ \t]*)"""
 _QUOTED_KEY = re.compile(rf"""{_KEY_NAME}(["'])(?!\$)[^"'\r\n]+\2""", re.I)

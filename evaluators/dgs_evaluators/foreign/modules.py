@@ -14,7 +14,7 @@ from pathlib import PurePosixPath
 from dgs_core.errors import InputError
 from dgs_evaluators.foreign.folder import Folder
 
-_TOOLS = ("llm4ad", "eoh", "openevolve")
+TOOLS = ("llm4ad", "eoh", "openevolve")
 # A script that starts a search, which is where people type their keys.
 _LAUNCHER = re.compile(rb"^\s*(?:from|import)\s+(?:llm4ad|eoh|openevolve|openai)\b", re.M)
 _CHECKED_BY_HASH = (3).to_bytes(4, "little")
@@ -65,7 +65,7 @@ class Modules:
         for module, level, is_at_top in imports_of(tree):
             found = list(self._files_of(module.split("."), level, here.parent))
             yield from found
-            if not found and not level and module.partition(".")[0] not in _TOOLS:
+            if not found and not level and module.partition(".")[0] not in TOOLS:
                 self.imported[module] = self.imported.get(module, False) or is_at_top
         # A script that the evaluator runs, or loads by its path.
         scripts = set(re.findall(r"""[/"'](\w+\.py)["']""", self.sources[name]))

@@ -7,8 +7,9 @@ import pickle
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Annotated, Any, NoReturn
 
@@ -24,7 +25,7 @@ from dgs_evaluators.foreign import template as templates
 from dgs_evaluators.foreign.folder import Folder
 from dgs_evaluators.foreign.inside import calls, entry
 from dgs_evaluators.foreign.layout import Layout, Plan
-from dgs_evaluators.foreign.modules import Modules, imports_of
+from dgs_evaluators.foreign.modules import TOOLS, Modules, imports_of
 from dgs_evaluators.harness import wire
 from dgs_evaluators.instance_sets import InstanceSet
 from dgs_evaluators.loading import Task
@@ -180,14 +181,14 @@ class ForeignTask(Task):
         if failure := outcome.failure:
             if failure.kind == "illegal_answer" and not outcome.location:  # a refusal, with its fix
                 raise InputError(f"{self.file.path}: {failure.message}")
-            raise self.setup_error(failure, outcome)
+            raise self.setup_error(failure, replace(outcome, in_setup=True))
         try:
             return msgspec.convert(outcome.answers[0], Facts)
         except msgspec.ValidationError as error:
             raise InputError(f"{self.file.path}: {error}. Correct the task.") from None
 
     def _brief(self, plan: Plan, facts: Facts) -> TaskBrief:
-        fields = {
+        fields: dict[str, Any] = {
             "description": facts.description,
             "function_name": facts.function_name,
         } | plan.brief
@@ -214,19 +215,15 @@ class ForeignTask(Task):
     def _instance(self, hashes: Mapping[str, str]) -> object:
         """What a score rests on besides the sources. A log that grows beside them is not that."""
         said = repr((self._request["options"], self._request["settings"]))
-        words = set(re.findall(r"[\w-]+", " ".join((said, *self._modules.sources.values()))))
-        text = " ".join(self._modules.sources.values())
-        data = {
-            name: content
-            for name, content in hashes.items()
-            if not name.endswith((".py", ".yaml", ".yml"))
-            and (
-                name in text + said
-                or f"*{Path(name).suffix}" in text
-                or words & set(Path(name).parts[:-1])
-            )
-        }
-        return said, data
+        text = " ".join((said, *self._modules.sources.values()))
+        words = set(re.findall(r"[\w-]+|\*\.\w+", text))
+
+        def is_named(path: PurePosixPath) -> bool:
+            """By itself, by a folder that holds it, or by a pattern."""
+            return path.name in text or not words.isdisjoint({*path.parts[:-1], f"*{path.suffix}"})
+
+        data = (name for name in hashes if not name.endswith((".py", ".yaml", ".yml")))
+        return said, {name: hashes[name] for name in data if is_named(PurePosixPath(name))}
 
     def _origins(self, program: str | None) -> dict[int, str]:
         sign = re.compile(rf"(def|class) {re.escape(self.brief.function_name)}\b")
@@ -252,9 +249,7 @@ def _required(files: Mapping[str, bytes]) -> list[str]:
     for line in files.get("requirements.txt", b"").decode("utf-8-sig", "replace").splitlines():
         with suppress(InputError):
             names += import_names(re.split(r"[\s<>=!~;#\[]", line.strip())[0])
-    return [
-        name for name in installed_packages(names) if name not in ("llm4ad", "eoh", "openevolve")
-    ]
+    return [name for name in names if name not in TOOLS]
 
 
 @cache

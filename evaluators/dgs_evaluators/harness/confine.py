@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import re
+import signal
 import socket
 import sys
 import sysconfig
@@ -41,8 +42,8 @@ _FAMILY_CALLS = """
 """
 # These report success and do nothing: `shutil.copy` insists on them, and Landlock ignores them.
 _IDLE_CALLS = "chmod fchmod fchmodat utimensat listxattr llistxattr flock setrlimit"
-# All that `fork` and `posix_spawn` ask of `clone`. Namespaces are not among them.
-_FORK_FLAGS = 0xFF | 0x100 | 0x4000 | 0x200000 | 0x1000000
+# All that `fork` and `posix_spawn` ask of `clone`, besides SIGCHLD. No namespace is among them.
+_FORK_FLAGS = 0x100 | 0x4000 | 0x200000 | 0x1000000
 _FIONBIO, _SET_MODE_FILTER, _NEW_LISTENER = 0x5421, 1, 8
 _SYSTEM_FILES = "/lib /lib64 /usr/lib /usr/lib64 /etc/ld.so.cache /dev/urandom /usr/share/zoneinfo"
 
@@ -105,7 +106,7 @@ def _add_family_rules(rules: Any) -> None:
                 rules.add_rule(action, name)
     rules.add_rule(seccomp.ERRNO(0), "prlimit64", seccomp.Arg(2, seccomp.NE, 0))
     rules.add_rule(seccomp.ALLOW, "ioctl", seccomp.Arg(1, seccomp.EQ, _FIONBIO))
-    plain = seccomp.Arg(0, seccomp.MASKED_EQ, ~_FORK_FLAGS % 2**32, 0)
+    plain = seccomp.Arg(0, seccomp.MASKED_EQ, ~_FORK_FLAGS % 2**32, signal.SIGCHLD)
     rules.add_rule(seccomp.ALLOW, "clone", plain)
     # Unlike datagram sockets, the two ends of a stream can reach nothing but each other.
     stream = seccomp.Arg(1, seccomp.MASKED_EQ, 0xF, socket.SOCK_STREAM)

@@ -22,7 +22,6 @@ from . import wire
 _REQUEST = struct.Struct("=QIIiIQ6Q")  # id, pid, flags, call, architecture, address, arguments
 _RESPONSE = struct.Struct("=QqiI")  # id, value, error, flags
 _RECEIVE, _RESPOND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_ANY_KIND_OF_CHILD = 0x40000000
 _PROPORTIONAL = re.compile(rb"Pss_(?:Anon|Shmem):\s*(\d+)")
 
 
@@ -149,7 +148,7 @@ class Family:
         return members
 
     def _reap(self, pid: int, options: int) -> bool:
-        ended, _, usage = os.wait4(pid, options | _ANY_KIND_OF_CHILD)
+        ended, _, usage = os.wait4(pid, options)
         self._reaped_seconds += usage.ru_utime + usage.ru_stime if ended else 0
         return bool(ended)
 

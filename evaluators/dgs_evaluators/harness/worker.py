@@ -167,7 +167,7 @@ class Worker:
         os.close(4)
         _lower_limit(resource.RLIMIT_AS, mapped + job["memory_mb"] * 2**20)
         _lower_limit(resource.RLIMIT_FSIZE, wire.MAX_SCRATCH_BYTES)
-        _lower_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES * (4 if line else 1))
+        _lower_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
         begin_stage = self._found_family(job, socket.socket(fileno=5), gate) if line else None
         rules.limit_calls()
         os.write(3, wire.start_message())

@@ -102,7 +102,8 @@ def keywords_for(
 
 def _is_read(function: Any, name: str) -> bool:
     """Many constructors accept `**kwargs`, and never look at them."""
-    code = getattr(function.__init__ if isinstance(function, type) else function, "__code__", None)
+    body = inspect.getattr_static(function, "__init__") if isinstance(function, type) else function
+    code = getattr(body, "__code__", None)
     if code is None or "locals" in code.co_names:
         return True
     values = (instruction.argval for instruction in dis.get_instructions(code))

@@ -37,7 +37,7 @@ def evaluate_with_template(problem: Any, code: str) -> object:
     template = common.template_of(problem.template_program)[1]
     imports = [node for node in template.body if isinstance(node, ast.Import | ast.ImportFrom)]
     given: dict[str, Any] = {"np": np}
-    exec(ast.unparse(ast.Module(imports, [])), given)
+    exec("\n".join(map(ast.unparse, imports)), given)
     name = common.entry_point(template, prefer_class=True)
     return problem.evaluate_program(code, common.loaded(ast.parse(code), name, given))
 
@@ -47,9 +47,8 @@ def _is_new_problem(kind: type) -> bool:
 
 
 def _is_old_problem(kind: type) -> bool:
-    constructors = (vars(base).get("__init__") for base in kind.__mro__)
-    codes = (each.__code__ for each in constructors if hasattr(each, "__code__"))  # type: ignore[union-attr]
-    has_prompts = hasattr(kind, "prompts") or any("prompts" in code.co_names for code in codes)
+    codes = (getattr(vars(base).get("__init__"), "__code__", None) for base in kind.__mro__)
+    has_prompts = hasattr(kind, "prompts") or any(c and "prompts" in c.co_names for c in codes)
     return has_prompts and hasattr(kind, "evaluate")
 
 

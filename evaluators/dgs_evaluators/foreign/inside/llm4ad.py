@@ -1,6 +1,7 @@
 """Runs a subclass of LLM4AD's `Evaluation`."""
 
 import ast
+import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -9,12 +10,29 @@ from typing import Any
 import numpy as np
 
 from dgs_evaluators.foreign.inside import common
-from dgs_evaluators.foreign.inside.stand_ins import PACKAGE, Evaluation
+from dgs_evaluators.foreign.inside.stand_ins import PACKAGE, PROGRAM_FILE, Evaluation
 
 COMPONENT_OPTION = "component"
+# LLM4AD requires NumPy 1, so its tasks and their libraries use names that have since changed.
+_RENAMED = {
+    "float_": "float64",
+    "complex_": "complex128",
+    "bool8": "bool_",
+    "string_": "bytes_",
+    "unicode_": "str_",
+    "Inf": "inf",
+    "Infinity": "inf",
+    "NaN": "nan",
+    "product": "prod",
+    "alltrue": "all",
+    "sometrue": "any",
+    "round_": "round",
+    "trapz": "trapezoid",
+}
 
 
 def set_up(request: Mapping[str, Any]) -> common.Adapted:
+    _restore_old_numpy_names()
     options, paras = dict(request["options"]), dict(request["settings"])
     component = options.pop(COMPONENT_OPTION, None)
     kind = common.chosen_class(
@@ -47,6 +65,18 @@ def set_up(request: Mapping[str, Any]) -> common.Adapted:
         "ignored": [f"paras.yaml: {name}" for name in unused],
     }
     return common.Adapted(facts, score)
+
+
+def _restore_old_numpy_names() -> None:
+    """Not for the program, which must also run outside the sandbox."""
+    current = vars(np)["__getattr__"]
+
+    def attribute(name: str) -> Any:
+        if name in _RENAMED and sys._getframe(1).f_code.co_filename != PROGRAM_FILE:
+            return getattr(np, _RENAMED[name])
+        return current(name)
+
+    vars(np)["__getattr__"] = attribute
 
 
 def _modified(tree: ast.Module, name: str, task: Any) -> ast.Module:

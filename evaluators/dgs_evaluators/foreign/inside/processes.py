@@ -11,7 +11,7 @@ _semaphores: list[mmap.mmap] = []
 
 
 def adapt_multiprocessing() -> None:
-    import _multiprocessing
+    import _multiprocessing  # type: ignore[import-not-found]
     import multiprocessing.heap
     import multiprocessing.synchronize
 
