@@ -8,7 +8,7 @@ from pathlib import Path
 def traffic(days: range) -> str:
     lines = ["time,requests_per_second"]
     for day in days:
-        rng, drift = random.Random(day), 0.0
+        rng, drift = random.Random(100 + day), 0.0
         level, lunch, evening = rng.uniform(0.7, 1.3), rng.gauss(12, 0.7), rng.gauss(20, 0.7)
         for minute in range(0, 24 * 60, 5):
             hour = minute / 60
@@ -21,5 +21,5 @@ def traffic(days: range) -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("train.csv").write_text(traffic(range(1, 8)))
-    Path(__file__).with_name("test.csv").write_text(traffic(range(8, 15)))
+    Path(__file__).with_name("train.csv").write_text(traffic(range(1, 15)))
+    Path(__file__).with_name("test.csv").write_text(traffic(range(15, 29)))

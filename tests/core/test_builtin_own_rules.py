@@ -89,6 +89,16 @@ PLACEMENTS = {
         """,
         "{-1: None}.get(at := h(vm, [asdict(host) for host in hosts]), at)",
     ),
+    "tuple that is unpacked": (
+        """
+        for host in hosts:
+            number, cpu, ram = host
+            if min(cpu - vm["cpu"], ram - vm["ram"]) >= 0:
+                return host
+        return None
+        """,
+        "(h(vm, [(host.id, host.cpu, host.ram) for host in hosts]) or [None])[0]",
+    ),
     "key of a dict, with the best so far in the condition": (
         """
         best = None
@@ -224,7 +234,7 @@ def test_the_features_that_a_refusal_suggests_put_the_task_within_reach(tmp_path
         replace(call, answer=words[call.arguments["request"]["fare"].name.lower()])
         for call in task.sample_calls()
     ]
-    with pytest.raises(InputError, match="`options` in the task's FEATURES"):
+    with pytest.raises(InputError, match="`options` in a task file's FEATURES"):
         BuiltInGenerator(task.brief, calls).check()
     features = {"options": "['yes', 'no']", "room": "np.array([seats, 0])"}
     assert BuiltInGenerator(replace(task.brief, features=features), calls).features == ("room",)

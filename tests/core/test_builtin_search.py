@@ -8,6 +8,7 @@ import pytest
 
 from dgs_core.errors import InputError
 from dgs_core.generators.builtin import BuiltInGenerator
+from dgs_core.records import Program
 from dgs_evaluators.loading import load_task
 from support.breeding import search
 
@@ -236,6 +237,20 @@ def test_a_short_search_beats_the_seed_of_a_task_without_features(interface, tmp
         task.brief, task.sample_calls(), evaluate, 25 if "table's" in interface else 60
     )
     assert best > seed + 0.1 * abs(seed)
+
+
+@pytest.mark.parametrize("scale", [0.01, 1000])
+@pytest.mark.parametrize("interface", ["array of scores", "priority from numbers"])
+def test_a_users_rule_on_another_scale_than_the_seeds_is_improved(interface, scale, tmp_path):
+    task = write_task(tmp_path, *INTERFACES[interface])
+
+    def evaluate(heuristic):
+        return sum(task.file.module.evaluate(heuristic, each) for each in task.train.instances)
+
+    own = f"def rule(now, duration, due, weight):\n    return {scale} * weight / duration\n"
+    brief = msgspec.structs.replace(task.brief, starts=(Program(own),))
+    before, after = search(brief, task.sample_calls(), evaluate, 50, start=Program(own))
+    assert after > before + 0.02 * abs(before)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Each check of `dgs doctor`, on a task that is broken in just that way."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from dgs.checkup.scrambling import scrambled
 from dgs.cli.checkup import describe
 from support.cli import dgs_cli
 from support.endpoint import MODEL, ScriptedEndpoint, drop, status
+from support.other_tools import EOH_NEW, EOH_OLD, INITIAL, KEY, LLM4AD, OPENEVOLVE, folder_of
 from support.runs import PRICES, SANDBOX
 from support.task_files import JOBS, write
 
@@ -185,6 +187,37 @@ def test_a_task_whose_picks_must_fit_responds_too():
     }
 
 
+WHOLE_FILE = INITIAL.replace("def height(x):", "SLOPE = 0.5\ndef height(x):").replace(
+    "/ 10", "* SLOPE"
+)
+WHOLE_FILE = WHOLE_FILE.replace("# EVOLVE-BLOCK-END", "def unused():\n    pass\n# EVOLVE-BLOCK-END")
+
+
+@pytest.mark.parametrize(
+    ("files", "passed", "doubted"),
+    [
+        (LLM4AD, {"seed", "repeatable", "generator", "response", "run"}, {"settings"}),
+        (EOH_NEW, {"seed", "repeatable", "run"}, {"generator", "response"}),
+        (EOH_OLD, {"task"}, {"seed", "generator"}),
+        (OPENEVOLVE, {"seed", "repeatable", "response"}, {"settings", "generator"}),
+        (OPENEVOLVE | {"initial_program.py": WHOLE_FILE}, {"response"}, {"generator"}),
+    ],
+    ids=["llm4ad", "a class", "no seed", "openevolve", "a whole file"],
+)
+def test_another_tools_task_is_checked_as_far_as_it_can_be(files, passed, doubted, tmp_path):
+    checkup = dgs.doctor(folder_of(tmp_path, files), sandbox=SANDBOX, encoder="ngrams")
+    assert checkup.ok and KEY not in describe(checkup)
+    assert {checkup[name].status for name in passed} == {"ok"}
+    assert {checkup[name].status for name in doubted} == {"warning"}
+    assert "--test" not in checkup["test set"].message
+
+
+def test_the_forecast_follows_another_tools_config(tmp_path):
+    checkup = dgs.doctor(folder_of(tmp_path, OPENEVOLVE), sandbox=SANDBOX, encoder="ngrams")
+    assert checkup.timeout == 9 and "for 12 samples" in checkup["run"].message
+    assert "checkpoint_interval" in checkup["settings"].message
+
+
 def test_the_forecast_asks_for_no_completion_and_shows_no_secret(check):
     with ScriptedEndpoint(lambda index, body: "unused") as endpoint:
         url = endpoint.url.replace("//", "//me:hunter2secret@")
@@ -214,6 +247,23 @@ def test_without_a_task_each_sandbox_is_tried(tmp_path, monkeypatch):
     assert (troubles(checkup), checkup.exit_status) == ({"sandbox": "failed"}, 1)
     checkup = dgs.doctor(sandbox="none", encoder="ngram")
     assert troubles(checkup) == {"sandbox": "warning", "encoder": "failed"}
+    gc.collect()  # Docker's client leaves a socket open, which would be laid at a later test's door
+
+
+def first_come(sizes):
+    return 0
+
+
+def never_asks(heuristic, sizes):
+    return sizes[0]
+
+
+def test_a_fault_in_a_task_of_live_objects_names_the_line_that_the_user_wrote(workspace):
+    parts = {"heuristic": first_come, "evaluate": never_asks, "train": [[1, 2], [4, 3]]}
+    task = dgs.task(description="Pick a size.", workspace=workspace, **parts)
+    message = dgs.doctor(task, sandbox=SANDBOX, encoder="ngrams")["response"].message
+    assert "never called" in message and str(workspace) not in message
+    assert "test_doctor.py" in message and str(never_asks.__code__.co_firstlineno) in message
 
 
 def test_the_command_prints_a_failure_as_plain_text_with_status_2(tmp_path):

@@ -118,6 +118,11 @@ class _Expander(ast.NodeTransformer):
             match node:
                 case ast.Assign([ast.Name(name)], value) if bound[name] == 1:
                     self._values[name] = self.visit(deepcopy(value))
+                case ast.Assign([ast.Tuple(targets)], value):
+                    whole = self.visit(deepcopy(value))
+                    for place, target in enumerate(targets):
+                        if isinstance(target, ast.Name) and bound[target.id] == 1:
+                            self._values[target.id] = ast.Subscript(whole, ast.Constant(place))
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._values.get(node.id, node)

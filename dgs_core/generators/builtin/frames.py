@@ -28,7 +28,7 @@ _SORT_KEY = re.compile("priority|score|key|rank")
 _ROUNDING = {"ceil", "floor", "round"}
 _SEARCHING = {"argmax", "argmin", "argsort", "index", "enumerate", "range", "flatnonzero", "where"}
 _REMOVING = {"pop", "popleft", "remove", "heappop"}
-DECLARE_OPTIONS = "list what may be picked as `options` in the task's FEATURES"
+DECLARE_OPTIONS = "list what may be picked as `options` in a task file's FEATURES"
 
 
 def _callee(call: ast.Call) -> str:

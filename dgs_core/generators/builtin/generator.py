@@ -87,6 +87,7 @@ class _Breeder:
         self._writer = Writer(template, function, self._survey)
         self._lead = find_lead(self._survey)
         self._source = TermSource(self._survey, self._lead)
+        self._starts = {ast.dump(m) for start in brief.starts if (m := self._parse(start.code))}
         self._seed_draft = self._read(template)
 
     def _parse(self, code: str) -> ast.Module | None:
@@ -103,7 +104,7 @@ class _Breeder:
         modules = [module for parent in parents if (module := self._parse(parent.code))]
         if operator == "m2" and modules and (code := self._retune_foreign(random, modules[0])):
             return "Keep the parent's logic and change its constants.", code
-        drafts = [self._read(module) for module in modules if operator != "i1"]
+        drafts = [self._read_parent(random, module) for module in modules if operator != "i1"]
         formulas, support = self._pool(drafts)
         apply, arity = OPERATORS[operator]
         if len(formulas) < arity:
@@ -135,6 +136,15 @@ class _Breeder:
         function = find_function(module, self._name)
         body = body_of(function) if function and self._lead.exact else []
         return list(map(ast.dump, body)) == self._seed
+
+    def _read_parent(self, random: Random, module: ast.Module) -> Draft:
+        """New terms are on the seed's scale. A start's is unknown, so the search tries many."""
+        is_start = ast.dump(module) in self._starts
+        draft, frame = self._read(module), self._survey.frame
+        if is_start and frame.kind == "number" and not frame.has_level and random.random() < 0.7:
+            gain = log_uniform(random, 1e-4, 1e4)
+            return Draft(tuple(term.scaled(gain) for term in draft.formula), draft.support)
+        return draft
 
     def _read(self, module: ast.Module) -> Draft:
         if own := self._writer.read_own(module):
@@ -180,4 +190,4 @@ class _Breeder:
         else:
             level = "high" if rising else "low"
         scaled = f" (depending on {' and '.join(others)})" if others else ""
-        return f"{level} {first}{scaled}".replace("_", " ")
+        return f"{level} {first}{scaled}".replace("_each", "").replace("_", " ")

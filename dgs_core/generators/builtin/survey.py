@@ -48,7 +48,7 @@ MAX_CALLS = 128
 OPTIONS_PER_CALL = 32
 # Keeps an argument that is itself named `options` within reach.
 GIVEN_OPTIONS = "_options"
-_DECLARE = "say how to read the arguments in the task's FEATURES"
+_DECLARE = "say how to read the arguments in a task file's FEATURES"
 
 
 def spread(table: Table) -> float:

@@ -94,7 +94,7 @@ def fields_of(value: Any) -> dict[str, Any]:
         names = list(getattr(value, "_fields", None) or getattr(value, "__dict__", ()))
     for base in type(value).__mro__:
         names += [name for name, member in vars(base).items() if isinstance(member, _ATTRIBUTES)]
-    fields = {}
+    fields: dict[str, Any] = {}
     for name in names:
         with suppress(Exception):  # a property may do anything
             fields |= {} if name.startswith("_") else {f".{name}": getattr(value, name)}

@@ -103,6 +103,7 @@ def doctor(
         InputError: An option is wrong. A fault in the task is a failed check instead.
     """
     from dgs.checkup.examination import examine
+    from dgs.task_config import with_task_config
     from dgs_core.configure import read_config, to_settings
 
     values = {"task": ""} | (read_config(Path(config)) if config else {})
@@ -124,5 +125,5 @@ def doctor(
         test_sets=test_sets,
         concurrency=concurrency,
     )
-    values = with_default_endpoint(values)
+    values = with_default_endpoint(with_task_config(values) if values["task"] else values)
     return examine(to_settings(values), values.get("llm.base_url"))

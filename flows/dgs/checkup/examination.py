@@ -16,6 +16,7 @@ from dgs.equipment import open_bench, task_of
 from dgs_core.config import Settings
 from dgs_core.export import format_score
 from dgs_core.secrets import scrub
+from dgs_evaluators.loading import NATIVE, suggested_settings
 
 
 def examine(settings: Settings, base_url: str | None) -> Checkup:
@@ -46,9 +47,15 @@ def _admit(checkup: Checkup, settings: Settings, stack: ExitStack) -> Subject | 
     with checking(checkup, "task") as note:
         task = task_of(settings)
         checkup.task = task.brief.name
-        note.ok(f"{task.brief.name} loads, with {counted(len(task.train), 'training instance')}.")
+        if task.format == NATIVE:
+            note.ok(f"{checkup.task} loads, with {counted(len(task.train), 'training instance')}.")
+        else:
+            note.ok(f"{checkup.task} loads, as a task in the format of {task.format}.")
     if not checkup.ok:
         return None
+    if ignored := [*suggested_settings(settings.task).ignored, *task.ignored]:
+        with checking(checkup, "settings") as note:
+            note.warn(f"These have no effect: {', '.join(ignored)}.")
     with checking(checkup, "sandbox") as note:
         trusted = settings.llm.model is None
         bench = stack.enter_context(open_bench(task, settings.sandbox, trusted=trusted))
@@ -59,7 +66,15 @@ def _admit(checkup: Checkup, settings: Settings, stack: ExitStack) -> Subject | 
     with checking(checkup, "seed") as note:
         subject = Subject(settings, bench)
         checkup.seed_score = subject.seed.score
-        note.ok(f"It scores {format_score(subject.seed.score)}, signed so that higher is better.")
+        if failure := subject.seed.failure:
+            note.warn(
+                f"The template has no score ({failure.kind}): {failure.message.rstrip('.')}. A "
+                "search needs none, but without one, little else can be checked."
+            )
+        else:
+            note.ok(
+                f"It scores {format_score(checkup.seed_score)}, signed so that higher is better."
+            )
         return subject
     return None
 
@@ -67,7 +82,7 @@ def _admit(checkup: Checkup, settings: Settings, stack: ExitStack) -> Subject | 
 def _check_task(checkup: Checkup, subject: Subject) -> None:
     test_sets = check_test_sets(checkup, subject)
     _check_optional_parts(checkup, subject)
-    is_steady = check_repeatable(checkup, subject, test_sets)
+    is_steady = not subject.seed.failure and check_repeatable(checkup, subject, test_sets)
     if not subject.settings.llm.model:
         check_built_in_generator(checkup, subject)
     if is_steady:

@@ -33,9 +33,10 @@ def _samples(settings: Settings) -> int:
 
 def check_time(checkup: Checkup, subject: Subject) -> None:
     settings, limit = subject.settings, subject.evaluator.limits.cpu_seconds
-    seconds, cpu_seconds = subject.usual_seconds()
-    checkup.evaluation_seconds, checkup.evaluation_cpu_seconds = seconds, cpu_seconds
     checkup.timeout = limit
+    if (usual := subject.usual_seconds()) is None:
+        return
+    checkup.evaluation_seconds, checkup.evaluation_cpu_seconds = seconds, cpu_seconds = usual
     with checking(checkup, "evaluation") as note:
         taken = (
             f"One takes {in_units(seconds)}, and {in_units(cpu_seconds)} of the {limit:g} s of "

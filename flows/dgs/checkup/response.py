@@ -11,6 +11,7 @@ from dgs_core.errors import InputError
 from dgs_core.export import format_score
 from dgs_core.generators.builtin.source import nudge_floats
 from dgs_core.records import Evaluation
+from dgs_evaluators.loading import NATIVE
 
 # The share of instances on which spoilt answers must win, for the sign to be in doubt.
 _MOST = 0.75
@@ -23,26 +24,30 @@ def check_response(checkup: Checkup, subject: Subject) -> None:
         return not evaluation.failure and evaluation.instance_scores != seed.instance_scores
 
     with checking(checkup, "response") as note:
-        spoilt = [_scrambled(subject, way) for way in ("reverse", "shuffle")]
-        if all(_mostly_beats(each, seed) for each in spoilt):
+        brief = subject.task.brief
+        is_function = bool(brief.function_name) and brief.form != "class"
+        spoilt = [_scrambled(subject, way) for way in ("reverse", "shuffle") if is_function]
+        # Other tools fix the sign themselves, and their templates are often poor on purpose.
+        if subject.task.format == NATIVE and all(_mostly_beats(each, seed) for each in spoilt):
             reverse, shuffle = (format_score(each.score) for each in spoilt)
             note.warn(
                 f"{place}: the seed's answers score better when reversed ({reverse}) and when "
-                f"shuffled ({shuffle}) than as they are ({format_score(seed.score)}). Check the "
-                "score's sign: MINIMISE = True goes with a cost, and only with a cost."
+                f"shuffled ({shuffle}) than as they are ({format_score(seed.score)}). Unless "
+                "the seed is that poor, the sign is wrong: MINIMISE = True goes with a cost, and "
+                "only with a cost."
             )
             return
         others = [*spoilt, *(trial.evaluation for trial in subject.generated)]
         if not any(map(moves, others)):
-            spoilt.append(_scrambled(subject, "nudge"))
-            others += [spoilt[-1], _with_other_constants(subject)]
+            spoilt += [_scrambled(subject, "nudge")] if is_function else []
+            others += [*spoilt, _with_other_constants(subject)]
         if scores := [each.score for each in others if moves(each) and each.score is not None]:
             span = " to ".join(dict.fromkeys(map(format_score, (min(scores), max(scores)))))
             note.ok(f"Other answers than the seed's score {span}.")
-        elif _is_ignored(_scrambled(subject, "fail"), seed):
+        elif is_function and _is_ignored(_scrambled(subject, "fail"), seed):
             raise InputError(
                 f"{place}: a heuristic that raises an error gets the seed's score, so it is never "
-                f"called. Call the one that is passed in, not {subject.task.brief.function_name}."
+                f"called. Call the one that is passed in, not {brief.function_name}."
             )
         elif any(not each.failure for each in spoilt) and not _is_ignored(
             _scrambled(subject, "fail on change"), seed
@@ -53,8 +58,8 @@ def check_response(checkup: Checkup, subject: Subject) -> None:
             )
         else:
             note.warn(
-                "The heuristic is called, but no other legal answers could be made up, so it is "
-                "not known whether the score responds. Try a second rule: dgs eval TASK FILE."
+                "No other legal answers than the seed's could be made up, so it is not known "
+                "whether the score responds. Try a second heuristic: dgs eval TASK FILE."
             )
 
 

@@ -36,8 +36,8 @@ def scrambled(seed: Callable[..., Any], way: str) -> Callable[..., Any]:
 
 
 def _is_collection(value: Any) -> bool:
-    sized = isinstance(value, Collection) and getattr(value, "ndim", 1)
-    return bool(sized) and not isinstance(value, str | bytes)
+    sized = isinstance(value, Collection) and getattr(value, "shape", None) != ()
+    return sized and not isinstance(value, str | bytes)
 
 
 def _changed(answer: Any, offers: list[Any], way: str) -> Any:

@@ -15,7 +15,7 @@ from dgs_core.errors import InputError
 from dgs_core.export import format_score
 from dgs_core.records import Evaluation
 from dgs_evaluators.hashing import stable_digest
-from dgs_evaluators.loading import InstanceSet, Task
+from dgs_evaluators.loading import NATIVE, InstanceSet, Task
 
 _AT_STAKE = "Until then, a run cannot be resumed or replayed"
 
@@ -31,9 +31,11 @@ def check_test_sets(checkup: Checkup, subject: Subject) -> list[InstanceSet]:
     with checking(checkup, "test set") as note:
         sets = _test_sets(task, settings)
         if not sets:
+            advice = " Return other instances from instances('test'), or pass --test FILE."
+            is_lacking = task.format == NATIVE and settings.test_sets != "none"
             note.warn(
-                "There is none, so nothing will show whether a gain carries over. Return other "
-                "instances from instances('test'), or pass --test FILE."
+                "There is none, so nothing will show whether a gain carries over."
+                + advice * is_lacking
             )
             return sets
         for each in sets:
@@ -60,10 +62,17 @@ def check_repeatable(checkup: Checkup, subject: Subject, test_sets: Sequence[Ins
     with checking(checkup, "repeatable") as note:
         scorer = subject.place(task.parts.score or task.parts.frame)
         if not is_steady:
-            raise InputError(
+            fault = (
                 f"{scorer}: {_both(subject.seed, again)} on the same instances. Keep clocks and "
                 "unseeded random numbers out of the score, or the search will chase noise."
             )
+            if task.format == NATIVE:
+                raise InputError(fault)
+            note.warn(fault)  # other tools' tasks often score a program's speed on purpose
+            return False
+        if task.format != NATIVE:  # each evaluation has loaded it afresh
+            note.ok("The score comes out the same again.")
+            return True
         sets = [task.train, *test_sets]
         fresh = _digests_in_a_new_process(settings, len(sets))
         for each, digest in zip(sets, fresh, strict=False):

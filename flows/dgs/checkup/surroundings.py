@@ -15,11 +15,10 @@ _CONFINED: tuple[SandboxChoice, ...] = ("docker", "local")
 
 
 def note_sandbox(note: Note, sandbox: Sandbox) -> None:
-    kind, _, versions = sandbox.identity.partition(" ")
     if sandbox.kind == "none":
         note.warn("Programs run unconfined, with your rights. Start Docker to confine them.")
     else:
-        note.ok(f"{kind}, with {', '.join(versions.replace('==', '-').split())}.")
+        note.ok(f"Programs run in the {sandbox.kind} sandbox.")
 
 
 def check_sandboxes(checkup: Checkup, settings: Settings) -> None:

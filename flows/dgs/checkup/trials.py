@@ -29,7 +29,7 @@ class Subject:
         generated: Trials of the built-in generator's programs, once it has been checked.
 
     Raises:
-        InputError: The seed fails.
+        InputError: The seed fails, and is more than another tool's placeholder.
     """
 
     def __init__(self, settings: Settings, bench: Bench) -> None:
@@ -44,9 +44,12 @@ class Subject:
         evaluation = self.evaluator.evaluate(code)
         return Trial(evaluation, time.perf_counter() - start)
 
-    def usual_seconds(self) -> tuple[float, float]:
-        """A program's wall-clock and CPU time. A formula often takes longer than the seed."""
-        trials = [t for t in self.generated if not t.evaluation.failure] or [self.seed_again]
+    def usual_seconds(self) -> tuple[float, float] | None:
+        """A valid program's wall-clock and CPU time. A formula often takes longer than the seed."""
+        trials = [t for t in self.generated if not t.evaluation.failure]
+        if not trials and self.seed.failure:
+            return None
+        trials = trials or [self.seed_again]
         return median(t.seconds for t in trials), median(t.evaluation.cpu_seconds for t in trials)
 
     def place(self, function: object) -> str:
