@@ -129,7 +129,7 @@ def test_a_script_in_a_terminal_shows_progress_unless_told_not_to(
     shown = b""
     with subprocess.Popen([sys.executable, "-c", code], stderr=terminal, cwd=tmp_path) as script:
         os.close(terminal)
-        with open(screen, "rb", buffering=0) as reader, suppress(OSError):
+        with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):
             while chunk := reader.read(4096):
                 shown += chunk
     assert script.returncode == 0
