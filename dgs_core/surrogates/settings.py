@@ -59,7 +59,7 @@ class SurrogateSettings(Struct, frozen=True, forbid_unknown_fields=True):
     batch_instances: Annotated[int, Meta(ge=1, le=256)] = 2
 
     # Strength of both exploration bonuses (beta_u).
-    beta: Weight = 0.5
+    beta: Weight = 2.0
     # Weight of the transition's uncertainty within the bonus (lambda_tau).
     transition_weight: Weight = 0.1
     # Child latents drawn for each action (M_MC).

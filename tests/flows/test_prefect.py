@@ -47,7 +47,7 @@ def test_both_engines_give_the_same_run(run, task_file, served_workspace, worksp
 
 
 def test_a_fork_recomputes_only_what_its_change_affects(run, served_workspace):
-    fork = dgs.rerun(run.run_id, from_step=8, set={"beta": 0.501}, workspace=served_workspace)
+    fork = dgs.rerun(run.run_id, from_step=8, set={"beta": 2.001}, workspace=served_workspace)
     states = task_states(served_workspace, fork.run_id)
     assert not any(name.startswith("step 7") for name in states)
     assert [states[f"step 8 {stage}"] for stage in STAGE_NAMES] == [

@@ -41,7 +41,7 @@ def test_an_inline_run_is_mirrored_whole_once_and_can_be_rebuilt(task_file, work
 
     client, mirrored = mlflow_run(workspace, run.run_id)
     assert curve(client, mirrored) == run.curve and mirrored.info.status == "FINISHED"
-    assert mirrored.data.params["surrogate.beta"] == "0.5"
+    assert mirrored.data.params["surrogate.beta"] == "2.0"
     assert mirrored.data.metrics["test/test"] == run.best.test_scores["test"]
     root, stored = artifacts(mirrored), history(workspace, run.run_id)
     for step in range(11):
