@@ -26,6 +26,7 @@ class _InCell(LiveDisplay):
         from IPython import display
 
         self._said: list[str] = []
+        self._advice: list[str] = []
         show: Any = display.display
         self._output = show({"text/plain": ""}, raw=True, display_id=True)
         # The kernel tells by the context which cell a thread's output belongs to.
@@ -38,7 +39,10 @@ class _InCell(LiveDisplay):
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._updater.join()
-        self._show(self._said)
+        self._show([*self._said, *self._last_words()])
+
+    def _last_words(self) -> list[str]:
+        return []
 
     def _say(self, text: str) -> None:
         if text:
@@ -47,7 +51,7 @@ class _InCell(LiveDisplay):
     def _keep_updating(self) -> None:
         shown = None
         while not self._closed.wait(_SECONDS_BETWEEN_UPDATES):
-            if (lines := [*self._said, self._line().plain]) != shown:
+            if (lines := [*self._said, *self._advice, self._line().plain]) != shown:
                 self._show(shown := lines)
 
     def _show(self, lines: list[str]) -> None:
@@ -57,9 +61,16 @@ class _InCell(LiveDisplay):
 class _RunInCell(_InCell):
     def watch(self, history: History) -> None:
         super().watch(history)
-        self._said[-1] = (
+        self._said.pop()  # the command line's advice
+        self._advice = [
             f"Run {history.run_id}. Interrupting the kernel stops it, and dgs.resume() goes on."
-        )
+        ]
+
+    def _last_words(self) -> list[str]:
+        if self._watched is None:
+            return []
+        self.phase(f"Run {self._watched[0].run_id}:")
+        return [self._line().plain]
 
 
 class _StudyInCell(_InCell, StudyDisplay):

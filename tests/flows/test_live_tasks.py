@@ -106,6 +106,30 @@ SCRIPTS = {
             return heuristic(x) + bonus(x) + offset
         evaluate = partial(scored, offset=5)
     """,
+    "a method of a simulator, and a counter": """
+        from dataclasses import dataclass, field
+        CALLS = 0
+        def count():
+            global CALLS
+            CALLS += 1
+        class Base:
+            def cost(self, x):
+                return x + 1
+        @dataclass(slots=True)
+        class Rates:
+            by_hour: list = field(default_factory=lambda: [1, 2])
+        class Simulator(Base):
+            rates = Rates()
+            @property
+            def peak(self):
+                return max(self.rates.by_hour) + self.extra
+            def cost(self, heuristic, x):
+                count()
+                return super().cost(heuristic(x)) * self.peak
+        simulator = Simulator()
+        simulator.extra = 4
+        evaluate = simulator.cost
+    """,
     "a table in memory, and modules beside the script": """
         import pandas as pd
         import shop_helpers

@@ -170,6 +170,14 @@ def test_tables_of_runs_and_scores_hold_the_results(bought, task_file, tmp_path)
         dgs.table(run.run_id)
 
 
+def test_the_table_of_an_offline_study_has_a_row_for_each_representation(bought, task_file):
+    run, workspace = bought
+    design = {"starts": 2, "initial": 2, "reveals": 1, "workspace": workspace}
+    result = dgs.gp_ucb(task_file, run.run_id, **design, **QUICK | {"set": None})
+    finals = dgs.table(result).set_index("representation").final.to_dict()
+    assert finals == result.table.iloc[-1].to_dict() != {}
+
+
 def test_the_winner_loads_as_the_function_that_was_scored(bought):
     run, workspace = bought
     task = {}

@@ -18,8 +18,9 @@ def location(module: str) -> Path | None:
         spec = find_spec(top)
     except ValueError:  # it was made in memory
         return None
-    places = spec and (spec.submodule_search_locations or [spec.origin])
-    path = Path(next(iter(places or ()), None) or "")
+    if spec is None:
+        return None
+    path = Path(next(iter(spec.submodule_search_locations or ()), spec.origin or ""))
     return None if not path.name or path.parent.name.endswith("-packages") else path
 
 

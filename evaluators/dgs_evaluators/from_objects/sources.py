@@ -78,7 +78,8 @@ def ipython_shell() -> Any:
 def source_named(filename: str, namespace: dict[str, Any]) -> Source:
     """Its text is empty where Python kept none, as for `python -c` and `exec`."""
     shell = ipython_shell()
-    cell = shell and shell.compile.format_code_name(filename)
+    name_cell = getattr(shell and shell.compile, "format_code_name", None)  # from IPython 8 on
+    cell = name_cell and name_cell(filename)
     prefix = f"{' '.join(cell)}, line " if cell else f"{filename}:"
     linecache.checkcache(filename)
     return Source(prefix, "".join(linecache.getlines(filename, namespace)))

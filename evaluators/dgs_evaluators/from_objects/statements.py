@@ -1,5 +1,6 @@
 """The statements of a written module, and an order in which they can run."""
 
+import ast
 import symtable
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +25,10 @@ class Statement:
     @classmethod
     def parsed(cls, text: str, excerpt: Excerpt | None = None) -> "Statement":
         scope = symtable.symtable(text, "task", "exec")
-        return cls(text, set(globals_read(scope)), set(_read_at_once(scope)), excerpt)
+        # To the symbol table, `count += 1` reads nothing.
+        declared = (n.names for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Global))
+        needs = set(globals_read(scope)).union(*declared)
+        return cls(text, needs, set(_read_at_once(scope)), excerpt)
 
 
 def _read_at_once(scope: symtable.SymbolTable) -> Iterator[str]:

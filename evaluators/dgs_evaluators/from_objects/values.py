@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator
 from enum import Enum
+from types import MethodType
 from typing import IO, Any
 
 import cloudpickle
@@ -14,19 +15,21 @@ from dgs_core.extraction import MAX_PROGRAM_CHARS
 
 SCALARS = (type(None), bool, int, float, str, bytes)
 DATA_FILE = "data.pickle"
-NEXT_VALUE = "_data.load()"
+NEXT_VALUE = "_stored_data.load()"
 READER = f"""\
 import io as _io
 import pathlib as _pathlib
 import pickle as _pickle
 
 
-class _Data(_pickle.Unpickler):
+class _StoredData(_pickle.Unpickler):
     def persistent_load(self, key):
         return globals()[key] if isinstance(key, str) else key[0](key[1])
 
 
-_data = _Data(_io.BytesIO(_pathlib.Path(__file__).with_name({DATA_FILE!r}).read_bytes()))"""
+_stored_data = _StoredData(
+    _io.BytesIO(_pathlib.Path(__file__).with_name({DATA_FILE!r}).read_bytes())
+)"""
 
 
 class UnspellableError(Exception):
@@ -106,6 +109,12 @@ class DataWriter(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: IO[bytes], name_of: Callable[[Any], str | None]) -> None:
         super().__init__(file)
         self._name_of = name_of
+
+    def reducer_override(self, obj: Any) -> Any:
+        # cloudpickle would take a method's function out of its class.
+        if isinstance(obj, MethodType) and getattr(obj.__self__, obj.__name__, None) == obj:
+            return getattr, (obj.__self__, obj.__name__)
+        return super().reducer_override(obj)
 
     def persistent_id(self, obj: Any) -> object:
         # The order of a set of strings differs between processes, and the bytes name the task.
