@@ -4,7 +4,9 @@ import math
 
 from dgs_core.config import Settings
 from dgs_core.configure import Values, to_settings, values_of
+from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.errors import InputError
+from dgs_core.methods import makes_edits
 from dgs_core.stages import (
     ASK,
     ENCODE,
@@ -73,6 +75,11 @@ def surrogate_settings_read_by(stage: str, settings: Settings) -> Values:
 
 
 def _differences(before: Settings, after: Settings) -> list[str]:
+    if before.encoder != after.encoder and {before.encoder, after.encoder} & {AUTO, BEHAVIOUR}:
+        raise InputError(
+            f"A run cannot change to or from the encoder {BEHAVIOUR}, whose probes count among "
+            "its evaluations. Start a new run."
+        )
     old, new = values_of(before), values_of(after)
     return [key for key in old | new if old.get(key) != new.get(key)]
 
@@ -107,8 +114,8 @@ def resumed_epoch(history: History, changes: Values) -> Epoch | None:
                 f"run: dgs rerun {history.run_id} --from-step {len(history.committed)} "
                 f"--set {key}=..."
             )
-    if settings.budget < step:
-        raise InputError(f"--budget is the run's total, and it has begun {step} samples already.")
+    if settings.budget < (begun := history.samples_before(step)):
+        raise InputError(f"--budget is the run's total, and it has begun {begun} samples already.")
     if settings.max_evals and settings.max_evals < (before.max_evals or math.inf):
         _check_evaluations(settings, history.evaluations + step - len(history.committed) + 1)
     if settings.max_cost and history.accounts.at_most.cost_usd is None:
@@ -153,9 +160,9 @@ def forked_epoch(parent: History, fork: Fork, changes: Values) -> Epoch:
             f"Say where {settings.llm.model} is served, so that your key goes nowhere else: "
             f"--base-url {settings.llm.base_url} if that is still the place."
         )
-    if settings.budget <= fork.step:
+    if settings.budget <= (samples := parent.samples_before(fork.step)) - makes_edits(settings):
         raise InputError(
-            f"A budget of {settings.budget} leaves nothing to do after the first {fork.step} "
+            f"A budget of {settings.budget} leaves nothing to do after the first {samples} "
             "samples. Raise it with --budget."
         )
     kept = (c.evaluation for c in parent.candidates.values() if c.step < fork.step)

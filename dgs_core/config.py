@@ -20,6 +20,12 @@ class SearchSettings(Struct, frozen=True, forbid_unknown_fields=True):
     operators: Annotated[tuple[str, ...], Meta(min_length=1)] = ("m1", "m2", "e1", "e2")
     full_update_every: Annotated[int, Meta(ge=1)] = 10
 
+    # dgs-plus. docs/dgs-plus.md explains these.
+    edits: tuple[Literal["tune", "splice", "prune"], ...] = ("tune", "splice", "prune")
+    race_risk: Annotated[float, Meta(ge=0, le=0.5)] = 0.2
+    least_pass_rate: Annotated[float, Meta(ge=0.05, le=1)] = 0.5
+    repairs: Annotated[float, Meta(ge=0, le=0.5)] = 0.1
+
     # EoH and ReEvo.
     population: Annotated[int, Meta(ge=1, le=1000)] = 10
     # ReEvo.

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from dgs_core.config import Settings
+from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.errors import InputError, unknown_name
 from dgs_core.generators.mixture import model_weights, models_as_text
 from dgs_core.methods import canonical_name, preset_named
@@ -22,8 +23,9 @@ from dgs_core.text_files import read_text
 Values = dict[str, Any]
 
 _GROUPS = ("llm", "search", "surrogate", "options")
-_LISTS = ("train", "test", "search.operators")
-_KEYWORDS = ("sandbox", "test_sets", "search.operators", "surrogate.target_scaling")
+_ENCODER_WORDS = {AUTO: AUTO, BEHAVIOUR: BEHAVIOUR, "behavior": BEHAVIOUR}
+_LISTS = ("train", "test", "search.operators", "search.edits")
+_KEYWORDS = ("sandbox", "test_sets", "search.operators", "search.edits", "surrogate.target_scaling")
 
 
 def _dotted(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -103,7 +105,9 @@ def relative_to(folder: Path, values: Values) -> Values:
     if isinstance(method := values.get("method"), str):
         resolved["method"] = canonical_name(method, folder)
     encoder = values.get("encoder")
-    if isinstance(encoder, str) and (folder / encoder / "config.json").is_file():
+    if isinstance(encoder, str) and encoder.strip().lower() in _ENCODER_WORDS:
+        resolved["encoder"] = _ENCODER_WORDS[encoder.strip().lower()]
+    elif isinstance(encoder, str) and (folder / encoder / "config.json").is_file():
         resolved["encoder"] = str((folder / encoder).resolve())
     return resolved
 
@@ -154,7 +158,7 @@ def _invalid(message: str, values: Values) -> InputError:
         field: Any = msgspec.inspect.type_info(Settings)
         for part in key.split("."):
             field = next(f.type for f in field.fields if f.name == part)
-        return unknown_name(key, str(values[key]), field.values)
+        return unknown_name(key, str(values[key]), getattr(field, "item_type", field).values)
     return InputError(f"{key} cannot be {values.get(key)!r}. {expected}.")
 
 

@@ -3,17 +3,18 @@
 import re
 import subprocess
 import textwrap
+from itertools import dropwhile
 from pathlib import Path
 
 from dgs_core.errors import InputError
 from dgs_core.gains import Gain
 from dgs_core.records import BUILT_IN, Program
-from dgs_core.store.history import GIVEN
+from dgs_core.store.history import EDITED, GIVEN
 from dgs_core.summary import Best, RunSummary
 from dgs_core.text_files import read_text
 
 _ORIGIN = re.compile(r"^# dgs run (\w+), program (\w+)\s*$", re.MULTILINE)
-_WRITERS = {BUILT_IN: "the built-in generator", GIVEN: "the task's author"}
+_WRITERS = {BUILT_IN: "the built-in generator", GIVEN: "the task's author", EDITED: "a free edit"}
 _LINE_LENGTH = 100
 
 
@@ -46,6 +47,8 @@ def in_words(generator: str) -> str:
 
 def winner_file(run: RunSummary, best: Best, program: Program) -> str:
     writer = in_words(best.generator)
+    if best.generator == EDITED and run.method != "tune":
+        writer += f" of programs by {in_words(run.generator)}"
     paragraphs = [
         f"dgs run {run.run_id}, program {best.id}",
         # Python reads an encoding declaration from the second line too, so that one stays ours.
@@ -82,6 +85,13 @@ def origin_of(path: Path) -> tuple[str, str]:
             "Name the run instead."
         )
     return match[1], match[2]
+
+
+def without_header(text: str) -> str:
+    """An exported file's header would misstate the run and the scores of a changed copy."""
+    if not _ORIGIN.match(text):
+        return text
+    return "".join(dropwhile(lambda line: line.startswith("# "), text.splitlines(keepends=True)))
 
 
 def _one_line(text: str) -> str:

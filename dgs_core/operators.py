@@ -10,7 +10,12 @@ from dgs_core.records import Program, TaskBrief
 
 __all__ = [
     "BUILT_IN_OPERATORS",
+    "FREE_EDITS",
     "OPERATORS",
+    "PRUNE",
+    "REPAIR",
+    "SPLICE",
+    "TUNE",
     "Operator",
     "build_prompt",
     "fenced",
@@ -81,6 +86,10 @@ OPERATORS: dict[str, Operator] = {
     ),
 }
 BUILT_IN_OPERATORS = tuple(OPERATORS)
+# These take no sample: the child is made from its parents' code.
+FREE_EDITS = TUNE, SPLICE, PRUNE = "tune", "splice", "prune"
+# Asks an LLM to correct a program that failed.
+REPAIR = "repair"
 
 
 def operator_named(name: str) -> Operator:
@@ -105,7 +114,7 @@ def register_operator(
             f"An operator cannot be named {name!r}. Use up to 32 lower-case letters, digits, "
             "'-' and '_', with a letter first."
         )
-    if name in (*BUILT_IN_OPERATORS, "seed"):
+    if name in (*BUILT_IN_OPERATORS, *FREE_EDITS, REPAIR, "seed", "start"):
         raise InputError(f"The name {name!r} is taken. Give your operator another.")
     if not isinstance(instruction, str) or not instruction.strip():
         raise InputError(f"Operator {name} needs an instruction: the text that asks for the child.")
@@ -119,7 +128,7 @@ def register_operator(
 
 def stand_in(name: str) -> str:
     """The operator that the built-in generator applies for this one."""
-    return operator_named(name).like or name
+    return "m1" if name == REPAIR else operator_named(name).like or name
 
 
 def build_prompt(

@@ -54,5 +54,19 @@ class Evaluator(Protocol):
     def weights(self) -> tuple[float, ...]:
         """Each instance's weight in the score. They sum to one."""
 
+    @property
+    def cpu_limit(self) -> float:
+        """The seconds that a program may take on all instances together."""
+
     def evaluate(self, code: str, subset: Sequence[int] | None = None) -> Evaluation:
         """A bad program is a result; only a broken sandbox or task raises."""
+
+
+class Trial(Protocol):
+    """A method's own way to evaluate a candidate, which may stop early."""
+
+    @property
+    def inputs(self) -> object:
+        """All that decides the result, besides the program, the evaluator and the encoder."""
+
+    def run(self, code: str, evaluator: Evaluator, encoder: Encoder) -> Evaluation: ...

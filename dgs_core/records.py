@@ -1,5 +1,7 @@
 """The plain data that passes between the parts of a search. Higher scores are better."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -38,13 +40,17 @@ class Failure(Struct, frozen=True):
 
 
 class Evaluation(Struct, frozen=True, omit_defaults=True):
-    """One program on one set of instances: finite scores, or a failure.
+    """One program on one set of instances: finite scores, a failure, or an early stop.
 
     Attributes:
         score: The mean over instances, weighted so that no file dominates through its units.
         instance_scores: In each instance's own units.
-        share: The fraction of the set that was asked for. Only 1 gives a program's score.
+        share: What it cost, in evaluations of the whole set. Less than 1 gives no program a score.
         output: The start of what the program printed.
+        dropped: Why a program with no failure has no score either: the archive held its code, the
+            utility surrogate expected too little of it, or it fell behind on some instances.
+        estimate: Of its score, from those instances.
+        forecast: The utility that was expected of it before it ran.
     """
 
     score: float | None = None
@@ -53,6 +59,14 @@ class Evaluation(Struct, frozen=True, omit_defaults=True):
     share: float = 1.0
     cpu_seconds: float = 0.0
     output: str = ""
+    dropped: Literal["repeat", "screened", "raced"] | None = None
+    estimate: float | None = None
+    forecast: float | None = None
+
+
+def weighted_mean(weights: Sequence[float], scores: Sequence[float]) -> float:
+    total = math.fsum(weight * score for weight, score in zip(weights, scores, strict=True))
+    return min(max(total / math.fsum(weights), min(scores)), max(scores))  # despite rounding
 
 
 class Action(Struct, frozen=True):
@@ -148,7 +162,7 @@ class Candidate(Struct, frozen=True):
     """An entry of the archive: a scored program, or the reason why there is none.
 
     A step's samples, candidates and evaluations are counted apart. A candidate names the sample
-    that it came from, and has an evaluation only if there was a program to run.
+    that it came from, if it is no free edit. It has an evaluation only if there was a program.
     """
 
     id: str
@@ -161,5 +175,14 @@ class Candidate(Struct, frozen=True):
 
     @property
     def score(self) -> float | None:
-        whole = self.evaluation is not None and self.evaluation.share == 1
+        whole = self.evaluation is not None and self.evaluation.share >= 1
         return self.evaluation.score if self.evaluation and whole else None
+
+    @property
+    def best_guess(self) -> float | None:
+        """Its score, or else an estimate. This may steer a search, and is never reported."""
+        return self.evaluation.estimate if self.evaluation and self.score is None else self.score
+
+    @property
+    def dropped(self) -> str | None:
+        return self.evaluation.dropped if self.evaluation else None

@@ -43,13 +43,16 @@ class RunSummary(Struct, frozen=True, kw_only=True):
         generator: `built-in` or the model; in a fork that changed it, each one, joined by ` + `.
         samples: Candidates asked of the generator, valid or not, and the task's starting
             heuristics. A fork's include its parent's.
+        valid: The samples that did not fail.
+        free_edits: Candidates that were made from their parents' code, and took no sample.
+        dropped: Candidates of either kind that were not evaluated in full, by the reason.
         llm_calls: Replies bought by this run. Like `tokens` and `cost_usd`, a fork's own.
         tokens: As reported by the endpoint; None if it never reported any.
         cost_usd: None if a price, or any reply's usage, is unknown.
         unanswered_calls: Attempts that brought no reply.
         tokens_at_most: What counts against the cap: `tokens`, plus the ceiling of each call that
             may have been billed without its usage being reported. Likewise `cost_usd_at_most`.
-        curve: The best score after each sample.
+        curve: The best score after each sample and the free edits that follow it.
         seconds: Wall-clock time by stage, summed over steps.
         report: The path of its HTML report.
     """
@@ -67,6 +70,8 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     samples: int
     valid: int
     failures: dict[str, int]
+    free_edits: int = 0
+    dropped: dict[str, int] = {}
     evaluations: float
     llm_calls: int
     unanswered_calls: int

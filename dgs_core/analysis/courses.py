@@ -29,7 +29,9 @@ def curves(grid: Grid) -> pd.DataFrame:
 def _band(runs: Sequence[Outcome], by: str) -> pd.DataFrame:
     """It starts once every run has a valid program. A run that has ended keeps its best."""
     spent = [
-        np.array([n if by == "samples" else getattr(s, by) for n, s in enumerate(run.samples, 1)])
+        np.cumsum([not s.is_free for s in run.samples])
+        if by == "samples"
+        else np.array([getattr(s, by) for s in run.samples])
         for run in runs
     ]
     at = np.unique(np.concatenate(spent)).astype(float)
@@ -45,23 +47,24 @@ def _band(runs: Sequence[Outcome], by: str) -> pd.DataFrame:
 
 
 def sequences(grid: Grid) -> pd.DataFrame:
-    """Every sample's operator. `improved` marks a new best, other than a run's first valid one."""
+    """Every step's operator. `improved` marks a new best, other than a run's first valid one."""
     rows = []
     for (task, method), runs in grid.runs.items():
         for run in runs:
             before = None
-            for number, (operator, score, best, *_) in enumerate(run.samples, 1):
-                improved = before is not None and best != before
-                rows.append((task, method, run.seed, number, operator, score, improved))
-                before = best
-    columns = [*_PAIR, "seed", "sample", "operator", "score", "improved"]
+            for number, step in enumerate(run.samples, 1):
+                improved = before is not None and step.best != before
+                facts = step.operator, step.score, step.is_valid, improved
+                rows.append((task, method, run.seed, number, *facts))
+                before = step.best
+    columns = [*_PAIR, "seed", "sample", "operator", "score", "valid", "improved"]
     return pd.DataFrame(rows, columns=columns).astype({"score": float})
 
 
 def operators(samples: pd.DataFrame) -> pd.DataFrame:
     """From `sequences`."""
     table = samples.groupby([*_PAIR, "operator"], sort=False).agg(
-        samples=("sample", "size"), valid=("score", "count"), improved=("improved", "sum")
+        samples=("sample", "size"), valid=("valid", "sum"), improved=("improved", "sum")
     )
     totals = table["samples"].groupby(_PAIR).transform("sum")
     table.insert(1, "share", table["samples"] / totals)

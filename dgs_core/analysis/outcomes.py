@@ -20,6 +20,8 @@ from dgs_core.store.history import SEED, History
 TRAIN = ""
 
 _INERT = {
+    "dgs-plus": "the scores and failed ideas in its prompts, and its repairs",
+    "eoh-edits": "its wording of e2",
     "funsearch": "its prompt of versions",
     "eoh": "its wording of e2",
     "reevo": "its reflections and its higher first temperature",
@@ -28,13 +30,24 @@ _INERT = {
 
 
 class Sample(NamedTuple):
-    """`best`, `calls` and `cost` are the run's so far. `cost` is NaN once a price is unknown."""
+    """A step. `best`, `calls` and `cost` are the run's so far; `cost` is NaN at an unknown price.
+
+    Attributes:
+        is_free: It was a free edit, and so no sample.
+        is_dropped: It has no score, and no failure either.
+    """
 
     operator: str
     score: float | None
     best: float | None
     calls: int
     cost: float
+    is_free: bool = False
+    is_dropped: bool = False
+
+    @property
+    def is_valid(self) -> bool:
+        return self.score is not None or self.is_dropped
 
 
 class Forecast(NamedTuple):
@@ -138,16 +151,17 @@ def _samples(history: History) -> Iterator[Sample]:
     """A step's auxiliary calls count towards its sample, which they prepare."""
     prices: dict[int, list[float]] = defaultdict(list)
     for (step, stage, _), staged in history.staged.items():
-        is_call = stage == ASK.name or (stage == GENERATE.name and not history.start_at(step))
+        is_call = stage == ASK.name or (stage == GENERATE.name and history.decided[step].prompt)
         if history.has_used_an_llm and is_call:
             usage = msgspec.json.decode(staged.result, type=Reply).usage
             prices[step].append(math.nan if not usage or usage.cost_usd is None else usage.cost_usd)
-    calls, cost, curve = 0, 0.0, iter(history.curve)
+    calls, cost, best = 0, 0.0, None
     for step, committed in history.committed.items():
         calls, cost = calls + len(prices[step]), cost + sum(prices[step])
         for child in committed.candidates:
-            if child.sample is not None:
-                yield Sample(child.action.operator, child.score, next(curve), calls, cost)
+            best = max((s for s in (best, child.score) if s is not None), default=None)
+            is_free, is_dropped = child.sample is None, child.dropped is not None
+            yield Sample(child.action.operator, child.score, best, calls, cost, is_free, is_dropped)
 
 
 def _forecasts(history: History) -> Iterator[Forecast]:
@@ -157,9 +171,9 @@ def _forecasts(history: History) -> Iterator[Forecast]:
     for step, committed in history.committed.items():
         scored = history.result(SCORE_ACTIONS, step)
         for child in committed.candidates:
-            samples += child.sample is not None
+            samples += 1
             code = child.program.code if child.program else None
-            if scored and child.sample is not None and child.action == scored.chosen.action:
+            if scored and not history.start_at(step):
                 parents = [history.candidate(name).score for name in child.action.parents]
                 known = [score for score in parents if score is not None] or [math.nan]
                 predicted = scored.chosen.predicted_score

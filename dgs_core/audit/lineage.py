@@ -38,6 +38,7 @@ class Ancestor(Struct, frozen=True, kw_only=True):
 
     Attributes:
         run_id: The run that made it: an earlier one, for what a fork inherited.
+        dropped: Why it has neither a score nor an error; see `Evaluation`.
         diff: From its first, and best, parent.
         acquisition: None where no surrogate chose the action.
         prefect: By stage, the page of its task run.
@@ -53,6 +54,7 @@ class Ancestor(Struct, frozen=True, kw_only=True):
     predicted_score: float | None
     instance_scores: tuple[float, ...]
     error: Failure | None
+    dropped: str | None
     idea: str
     code: str | None
     diff: str | None
@@ -100,10 +102,10 @@ def ancestry(history: History, program: Candidate) -> list[Candidate]:
 def describe(history: History, blobs: Blobs, candidate: Candidate) -> Ancestor:
     step, program, evaluation = candidate.step, candidate.program, candidate.evaluation
     decided = history.decided.get(step)
-    reply = _NO_REPLY if candidate.sample is None else history.reply(step, candidate.sample)
+    reply = _NO_REPLY if step < 0 else history.reply(step, candidate.sample or 0)
     scored = None if history.start_at(step) else history.result(SCORE_ACTIONS, step)
     others = from_csv(blobs.get(scored.table), best=RUNNERS_UP + 1) if scored else []
-    runners_up = [row for row in others if row.action != candidate.action]
+    runners_up = [row for row in others if scored and row.action != scored.chosen.action]
     return Ancestor(
         id=candidate.id,
         run_id=history.maker_of(step),
@@ -114,6 +116,7 @@ def describe(history: History, blobs: Blobs, candidate: Candidate) -> Ancestor:
         predicted_score=scored.chosen.predicted_score if scored else None,
         instance_scores=evaluation.instance_scores if evaluation else (),
         error=candidate.failure,
+        dropped=candidate.dropped,
         idea=program.idea if program else "",
         code=program.code if program else None,
         diff=_diff(history, candidate),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
@@ -9,19 +10,19 @@ from msgspec.structs import replace
 
 from dgs_core.audit.stored import StoredRun
 from dgs_core.config import Settings
-from dgs_core.encoders import make_encoder
+from dgs_core.encoders import BEHAVIOUR, make_encoder
 from dgs_core.errors import DamagedRunError
 from dgs_core.methods import method_named
-from dgs_core.protocols import Evaluator
+from dgs_core.protocols import Encoder, Evaluator, Trial
 from dgs_core.records import Evaluation, Failure, Reply, Request
 from dgs_core.search.context import Context
 from dgs_core.search.loop import SearchLoop
 from dgs_core.search.recorder import Job, StepEvent
-from dgs_core.search.services import evaluation_job
+from dgs_core.search.services import evaluation_job, trial_job
 from dgs_core.search.threads import Halt
 from dgs_core.stages import ENCODE, EVALUATE, GENERATE, Result, Stage
 from dgs_core.store.accounts import Call
-from dgs_core.store.blobs import Blobs, blob_name
+from dgs_core.store.blobs import blob_name
 from dgs_core.store.events import Decided
 from dgs_core.store.history import History
 
@@ -45,6 +46,14 @@ class Replay(Struct, frozen=True):
     steps: int
     divergence: Divergence | None
     recomputed: tuple[str, ...] = ()
+
+
+class Bench(Protocol):
+    """The task and a sandbox, for a replay that runs the programs again."""
+
+    def evaluator(self, settings: Settings) -> Evaluator: ...
+
+    def encoder(self, settings: Settings) -> Encoder: ...
 
 
 class _Diverged(Exception):
@@ -105,30 +114,43 @@ class _Checker:
 class _Offline:
     """Services with no endpoint. What a stage stores is only hashed, to be compared."""
 
-    def __init__(self, blobs: Blobs, evaluator: Callable[[Settings], Evaluator] | None) -> None:
+    def __init__(self, run: StoredRun, bench: Bench | None) -> None:
         self.blobs = self
-        self.get = blobs.get
+        self.get = run.blobs.get
         self.put = blob_name
-        self.encoder = cache(make_encoder)
-        self._evaluator = evaluator
+        self.encoder = cache(self._encoder)
+        self._settings, self._bench = run.history.settings, bench
+
+    def _encoder(self, name: str) -> Encoder:
+        if name == BEHAVIOUR and self._bench:
+            return self._bench.encoder(self._settings)
+        return make_encoder(name)
 
     def order(self, call: Call, request: Request) -> Job[Reply]:
         raise _Diverged(call[0], GENERATE.name, "The record lacks this step.")
 
-    def evaluation(self, settings: Settings, code: str) -> Job[Evaluation]:
-        assert self._evaluator, "without one, evaluations are taken as recorded"
-        return evaluation_job(self._evaluator(settings), code)
+    def evaluation(self, settings: Settings, code: str, trial: Trial | None) -> Job[Evaluation]:
+        assert self._bench, "without one, evaluations are taken as recorded"
+        evaluator = self._bench.evaluator(settings)
+        if trial is None:
+            return evaluation_job(evaluator, code)
+        # Only behaviour decides an evaluation, so a pack's model is not loaded here either.
+        name = BEHAVIOUR if settings.encoder == BEHAVIOUR else "ngrams"
+        return trial_job(evaluator, self.encoder(name), code, trial)
 
 
-def replay(run: StoredRun, evaluator: Callable[[Settings], Evaluator] | None = None) -> Replay:
-    """With `evaluator`, the programs are run again too."""
+def replay(run: StoredRun, bench: Bench | None = None) -> Replay:
+    """With a bench, the programs are run again too."""
     history = run.history
-    taken_as_recorded = set() if evaluator else {EVALUATE.name}
-    if run.folder is None and any(e.settings.encoder != "ngrams" for e in history.epochs):
+    taken_as_recorded = set() if bench else {EVALUATE.name}
+    if history.started.task.probe_share and not bench:
+        taken_as_recorded.add(ENCODE.name)
+    encoders = {epoch.settings.encoder for epoch in history.epochs}
+    if run.folder is None and encoders - {"ngrams", BEHAVIOUR}:
         # A file from elsewhere does not get to name a model for us to download and load.
         taken_as_recorded.add(ENCODE.name)
     checker = _Checker(history, taken_as_recorded)
-    context = Context(checker, _Offline(run.blobs, evaluator), Halt())
+    context = Context(checker, _Offline(run, bench), Halt())
     try:
         _check_blobs(run)
         method = method_named(history.settings.method, built_in_only=run.folder is None)

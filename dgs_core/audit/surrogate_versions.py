@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dgs_core.acquisitions import from_csv
 from dgs_core.audit.stored import StoredRun
 from dgs_core.errors import InputError
+from dgs_core.methods import makes_edits
 from dgs_core.methods.training_data import embedded_operators, read_embeddings, score_table
 from dgs_core.records import Action
 from dgs_core.stages import (
@@ -40,6 +41,8 @@ class SurrogateVersion:
         self.settings = history.settings_at(step, SCORE_ACTIONS.name).surrogate
         self.logged = from_csv(run.blobs.get(scored.table))
         self._seed = scored.seed
+        self._scores = {program: history.candidates[program].score for program in self.pool}
+        self._is_plus = makes_edits(history.settings)
         self._operators = embedded_operators(history)
         self._blobs = run.blobs
         self._embeddings = {}
@@ -49,14 +52,22 @@ class SurrogateVersion:
                 self._embeddings.update(read_embeddings(run.blobs, encoded))
 
     def acquisitions(self, actions: Sequence[Action] | None = None) -> list[Acquisition]:
-        """Compute Eq. 19 from the stored weights: for the logged actions, or others on the pool."""
+        """Value actions again from the stored weights: the logged ones, or others on the pool."""
+        actions = actions or [row.action for row in self.logged]
+        pending = [row.action for row in self.logged if row.pending]
+        if self._is_plus:
+            from dgs_core.methods.plus.guide import value_table
+
+            pool = {p: (s, self._embeddings[p]) for p, s in self._scores.items() if s is not None}
+            versions = self.utility.utility, self.transition.transition
+            return value_table(self._blobs, *versions, pool, actions, pending, self._seed)
         return score_table(
             self._blobs,
             self.utility,
             self.transition,
             {program: self._embeddings[program] for program in self.pool},
-            actions or [row.action for row in self.logged],
-            [row.action for row in self.logged if row.pending],
+            actions,
+            pending,
             self.settings,
             self._seed,
             self._operators,

@@ -7,8 +7,12 @@ from pathlib import Path
 from dgs_core.errors import InputError, unknown_name
 from dgs_core.protocols import Encoder
 
-__all__ = ["MODERNBERT", "make_encoder"]
+__all__ = ["AUTO", "BEHAVIOUR", "MODERNBERT", "make_encoder"]
 
+# What a program decides. That takes a task and its sandbox; without them, n-grams stand in.
+BEHAVIOUR = "behaviour"
+# Behaviour or n-grams, once the task is known.
+AUTO = "auto"
 MODERNBERT = "answerdotai/ModernBERT-base"
 _MODEL_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
@@ -18,7 +22,7 @@ def make_encoder(name: str) -> Encoder:
     from dgs_core.encoders.ngrams import NgramEncoder
     from dgs_core.encoders.pretrained import PretrainedEncoder
 
-    if name.lower() == "ngrams":
+    if name.lower() in ("ngrams", BEHAVIOUR, AUTO):
         return NgramEncoder()
     if name.lower() == "modernbert":
         return PretrainedEncoder(MODERNBERT)
@@ -34,5 +38,5 @@ def make_encoder(name: str) -> Encoder:
             f"The encoder {name!r} is not a folder with a config.json. "
             "Name a folder that `save_pretrained` wrote, or a Hugging Face model as owner/name."
         )
-    error = unknown_name("encoder", name, ["modernbert", "ngrams"])
+    error = unknown_name("encoder", name, ["modernbert", "ngrams", BEHAVIOUR, AUTO])
     raise InputError(f"{error} A Hugging Face model as owner/name, or its folder, works too.")

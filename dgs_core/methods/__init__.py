@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from dgs_core.encoders import AUTO
 from dgs_core.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Preset:
     function: str
     settings: dict[str, object] = field(default_factory=dict)
     is_guided: bool = False
+    makes_edits: bool = False
 
 
 def _guided(function: str, **surrogate: object) -> Preset:
@@ -42,6 +44,14 @@ PRESETS = {
     "dgs-no-interaction": _dgs_with(interaction=False),
     "dgs-no-instances": _dgs_with(instance_conditioning=False),
     "dgs-no-transition": _dgs_with(transition_prediction=False),
+    "dgs-plus": Preset(
+        "dgs_core.methods.plus.method:dgs_plus",
+        {"encoder": AUTO, "search.initial": 20},
+        is_guided=True,
+        makes_edits=True,
+    ),
+    "tune": Preset("dgs_core.methods.tune:tune", makes_edits=True),
+    "eoh-edits": Preset("dgs_core.methods.eoh_edits:eoh_with_edits", makes_edits=True),
     "funsearch": Preset("dgs_core.methods.funsearch:funsearch"),
     "eoh": Preset("dgs_core.methods.eoh:eoh"),
     "reevo": Preset("dgs_core.methods.reevo:reevo"),
@@ -89,7 +99,12 @@ def uses_encoder(settings: Settings) -> bool:
     """Whether the run is sure to reach a guided step, so that encoding ahead pays."""
     search = settings.search
     is_guided = settings.method in PRESETS and PRESETS[settings.method].is_guided
-    return is_guided and settings.budget > search.initial + search.warmup
+    return is_guided and (makes_edits(settings) or settings.budget > search.initial + search.warmup)
+
+
+def makes_edits(settings: Settings) -> bool:
+    """Such a method takes more steps than samples, and says itself when it has ended."""
+    return settings.method in PRESETS and PRESETS[settings.method].makes_edits
 
 
 def method_named(name: str, *, built_in_only: bool = False) -> Method:

@@ -14,8 +14,8 @@ _INSTRUCTIONS = {
 }
 
 
-def eoh(context: Context) -> Iterator[Proposal]:
-    survivors = Ranking(lambda score: round(score, 5))
+def eoh(context: Context, survivors: Ranking | None = None) -> Iterator[Proposal]:
+    survivors = survivors or no_survivors()
     for operator in chain(["i1"], cycle(["e1", "e2", "m1", "m2"])):
         size = context.settings.search.population
         population = survivors.best(size)
@@ -23,6 +23,10 @@ def eoh(context: Context) -> Iterator[Proposal]:
         proposals = (_propose(context, operator, population) for _ in range(count))
         for child in (yield from batch(context, proposals)):
             survivors.add(child)
+
+
+def no_survivors() -> Ranking:
+    return Ranking(lambda score: round(score, 5))
 
 
 def _propose(context: Context, operator: str, population: tuple[str, ...]) -> Proposal:

@@ -7,22 +7,21 @@ from collections.abc import Callable, Sequence
 
 from dgs_core.acquisitions import to_csv
 from dgs_core.changes import surrogate_settings_read_by
+from dgs_core.methods.encoding import encoded_news
 from dgs_core.methods.training_data import (
     OPERATOR_ROWS,
     TrainingData,
     embedded_operators,
     score_table,
 )
-from dgs_core.records import Action, Candidate
+from dgs_core.records import Action
 from dgs_core.search.context import Context
 from dgs_core.search.recorder import Job
 from dgs_core.stages import (
-    ENCODE,
     SCORE_ACTIONS,
     TRAIN_TRANSITION,
     TRAIN_UTILITY,
     Acquisition,
-    Encoded,
     Scored,
     TransitionVersion,
     UtilityVersion,
@@ -80,25 +79,10 @@ class Guide:
         return TrainingData(self._blobs, self._context.task.weights, operators)
 
     def _encode_new_candidates(self) -> None:
-        context, candidates = self._context, self._context.archive.candidates
-        new = candidates[len(self._data) :]
-        encoded = context.recorder.stage(ENCODE, context.step, lambda: self._encode(new))
+        new, encoded = encoded_news(self._context, len(self._data), self._data.encoder)
         if self._data.encoder not in (None, encoded.encoder):
-            # Two encoders' vectors cannot share a table.
-            self._data, new = self._no_data(), candidates[:]
-            encoded = context.recorder.stage(ENCODE, context.step, lambda: self._encode(new), 1)
+            self._data = self._no_data()
         self._data.extend(new, encoded)
-
-    def _encode(self, candidates: Sequence[Candidate]) -> Job[Encoded]:
-        encoder = self._context.services.encoder(self._context.settings.encoder)
-        names = tuple(candidate.id for candidate in candidates)
-        texts = [self._context.recorder.history.text_of(candidate) for candidate in candidates]
-
-        def compute() -> Encoded:
-            vectors = encoder.encode(texts).tobytes() if texts else b""
-            return Encoded(names, self._blobs.put(vectors), encoder.fingerprint)
-
-        return Job((names, texts, encoder.fingerprint), compute)
 
     def _train_utility(self, full: bool) -> Job[UtilityVersion]:
         from dgs_core.surrogates.updates import train_utility

@@ -62,6 +62,8 @@ def _fault(proposal: object, context: Context) -> str | None:
     action = proposal.action
     if not isinstance(getattr(action, "parents", None), tuple):
         return "a Proposal needs an Action, with a tuple of ids for its parents."
+    if proposal.edit:
+        return "only the built-in methods make free edits. Leave `edit` out."
     operator = operator_named(action.operator)
     for parent in action.parents:
         if not isinstance(parent, str) or parent not in context.archive.programs:

@@ -167,7 +167,8 @@ def _from_run(history: History, candidate: Candidate, conditions: Conditions) ->
     model = history.settings_at(candidate.step, GENERATE.name).llm.model
     writer = "edit" if candidate.sample is None else model or BUILT_IN
     evaluation = candidate.evaluation
-    holds = evaluation and evaluation.share == 1 and conditions.match(history, candidate.step)
+    is_whole = evaluation and evaluation.share >= 1 and not evaluation.dropped
+    holds = is_whole and conditions.match(history, candidate.step)
     code = candidate.program.code
     return Member(source, code, _without_header(code), writer, evaluation if holds else None)
 

@@ -13,10 +13,10 @@ from dgs_core.audit.lineage import ancestry, describe
 from dgs_core.records import BUILT_IN, Candidate
 from dgs_core.report.plain import printable
 from dgs_core.report.reasons import OPERATOR_MEANINGS, reason_for
-from dgs_core.report.words import spend, writer
+from dgs_core.report.words import DROPPED, spend, writer
 from dgs_core.stages import Acquisition
 from dgs_core.store.blobs import Blobs
-from dgs_core.store.history import GIVEN, History
+from dgs_core.store.history import EDITED, GIVEN, History
 
 MOST_WITH_TEXTS = 5000
 # Enough that a prompt's repeated parts compress away, and few enough to unpack at once.
@@ -46,6 +46,7 @@ def lineage_of(
             "parents": program.action.parents,
             "score": program.score,
             "failure": program.failure and program.failure.kind,
+            "dropped": program.dropped and DROPPED[program.dropped],
             "bundle": place[program.id] // _PROGRAMS_A_BUNDLE if program.id in place else None,
         }
         for program in programs
@@ -81,7 +82,7 @@ def _with_texts(history: History, programs: Sequence[Candidate]) -> list[Candida
 
 def _texts(history: History, blobs: Blobs, program: Candidate) -> dict[str, object]:
     found = describe(history, blobs, program)
-    is_paid = found.model not in ("", BUILT_IN, GIVEN)
+    is_paid = found.model not in ("", BUILT_IN, GIVEN, EDITED)
     texts = {
         "idea": found.idea,
         "code": found.code or "",

@@ -1,6 +1,7 @@
 """Why a step was taken, in words. The journal holds the choice, and the method is the rule."""
 
 from dgs_core.methods import PRESETS
+from dgs_core.operators import REPAIR
 from dgs_core.records import Candidate
 from dgs_core.stages import SCORE_ACTIONS
 from dgs_core.store.history import SEED, START, History
@@ -14,6 +15,10 @@ OPERATOR_MEANINGS = {
     "e1": "another principle",
     "e2": "combine two",
     "s1": "best of a line",
+    "repair": "correct a fault",
+    "tune": "free edit: other constants",
+    "splice": "free edit: another's term",
+    "prune": "free edit: a term less",
 }
 
 _BY_RANK = "The parents were drawn from the best programs, the better the likelier."
@@ -29,9 +34,13 @@ _UNGUIDED = {
     "h2": f"The operator was drawn at random. {_BY_RANK}",
     "h3": "This operator had the highest upper confidence bound on beating its parents. "
     + _BY_RANK,
+    "tune": "CMA-ES proposed these constants, from the scores of its earlier proposals.",
+    "eoh-edits": f"EoH's next operator, or a free edit drawn at random. {_BY_RANK}",
     "hill-climb": "The operator was drawn at random, and applied to the best programs so far.",
 }
 _GUIDED = {
+    "dgs-plus": "The budget's pace called for this kind of step. Among such actions, this one had "
+    "the highest expected improvement under a random draw from the surrogates.",
     "h5": "The surrogates gave this operator the highest utility, averaged over its sets of "
     f"parents. {_BY_RANK}",
     "h6": "The operator was drawn at random, and the surrogates gave these parents the highest "
@@ -45,6 +54,8 @@ def reason_for(history: History, candidate: Candidate) -> str:
         return "The task's own heuristic, which the search sets out to beat."
     if operator == START:
         return "One of the task's starting heuristics. They take the place of the first samples."
+    if operator == REPAIR:
+        return "Its parent failed with an error, which the model was asked to correct."
     method = history.settings_at(step, SCORE_ACTIONS.name).method
     if method not in PRESETS:
         return f"Chosen by your method, {method}."

@@ -11,7 +11,7 @@ from dgs_core.report import provenance, tallies
 from dgs_core.report.lineage import lineage_of, packed
 from dgs_core.report.page import data_url, render
 from dgs_core.report.verdict import evidence, verdict_on
-from dgs_core.report.words import count, credit, spend, writer
+from dgs_core.report.words import DROPPED, count, credit, spend, writer
 from dgs_core.store.blobs import Blobs, blob_name
 from dgs_core.store.events import Ended
 from dgs_core.store.history import History
@@ -23,7 +23,6 @@ def run_report(stored: StoredRun) -> str:
     history, run = stored.history, _summary(stored)
     candidates = list(history.candidates.values())
     outcome = outcome_of(history, run.task, run.method, run.seed)
-    samples = [candidate for candidate in candidates if candidate.sample is not None]
     unseen = [f for f in outcome.forecasts if f.score is not None and not f.is_repeat]
     return render(
         "run.html",
@@ -36,7 +35,7 @@ def run_report(stored: StoredRun) -> str:
         pictures=pictures_of(history, stored.blobs),
         lineages=[lineage_of(history, stored.blobs, [history.seed, *candidates])],
         operators=tallies.operators(outcome.samples),
-        forecasts=unseen and packed([(samples[f.sample - 1].id, f.predicted) for f in unseen]),
+        forecasts=unseen and packed([(candidates[f.sample - 1].id, f.predicted) for f in unseen]),
         accuracy=_accuracy(unseen, len(outcome.forecasts)),
         failures=tallies.failures(candidates),
         spend=" ".join(_spend(history, run)),
@@ -92,7 +91,9 @@ def _accuracy(unseen: Sequence[Forecast], guided: int) -> str:
         return "No surrogate chose a step of this run, so nothing was predicted."
     if not unseen:
         return "No guided step brought a new valid program, so no forecast can be judged."
-    left_out = f" Left out as invalid or repeats: {guided - len(unseen):,} of {guided:,}."
+    left_out = (
+        f" Left out as repeats or for want of a score: {guided - len(unseen):,} of {guided:,}."
+    )
     scored = [(f.predicted, f.parents, f.score) for f in unseen if f.score is not None]
     errors = [predicted - score for predicted, _, score in scored]
     plain = [abs(parents - score) for _, parents, score in scored if not isnan(parents)]
@@ -109,6 +110,11 @@ def _mean(values: Sequence[float]) -> float:
 
 def _spend(history: History, run: RunSummary) -> Iterator[str]:
     yield f"Samples: {run.samples:,} of {run.budget:,}. Evaluations: {run.evaluations:,g}."
+    if run.free_edits:
+        yield f"Free edits, which take no sample: {run.free_edits:,}."
+    if run.dropped:
+        dropped = ", ".join(f"{number:,} {DROPPED[why]}" for why, number in run.dropped.items())
+        yield f"Not evaluated in full: {dropped}."
     if not history.has_used_an_llm:
         yield "The built-in generator makes no LLM calls, and costs nothing."
         return

@@ -12,7 +12,7 @@ from dgs_core.report.reasons import OPERATOR_MEANINGS
 from dgs_core.report.words import dollars, duration
 from dgs_core.stages import ASK, GENERATE, moment
 from dgs_core.store.accounts import total
-from dgs_core.store.history import GIVEN, History
+from dgs_core.store.history import EDITED, GIVEN, History
 
 _CAUSES = {
     "empty": "The reply was empty",
@@ -57,7 +57,7 @@ def operators(samples: Sequence[Sample]) -> Table:
     before = None
     for sample in samples:
         used[sample.operator] += 1
-        valid[sample.operator] += sample.score is not None
+        valid[sample.operator] += sample.is_valid
         improved[sample.operator] += before is not None and sample.best != before
         before = sample.best
     rows: list[list[Cell | str]] = [
@@ -69,9 +69,7 @@ def operators(samples: Sequence[Sample]) -> Table:
         ]
         for name, number in used.most_common()
     ]
-    return Table(
-        ("Operator", "Asks for", "Share", "Samples", "Valid", "New bests"), rows, (3, 4, 5)
-    )
+    return Table(("Operator", "Asks for", "Share", "Steps", "Valid", "New bests"), rows, (3, 4, 5))
 
 
 def failures(candidates: Sequence[Candidate]) -> Table:
@@ -101,7 +99,7 @@ def models(history: History) -> Table:
     for (step, stage, _), staged in history.staged.items():
         if stage in (GENERATE.name, ASK.name) and moment(step, stage) >= history.own_start:
             reply = msgspec.json.decode(staged.result, type=Reply)
-            if reply.model not in (BUILT_IN, GIVEN):
+            if reply.model not in (BUILT_IN, GIVEN, EDITED):
                 purpose = "samples" if stage == GENERATE.name else "auxiliary"
                 usages[reply.model, purpose].append(reply.usage)
     rows = []

@@ -4,6 +4,8 @@ from dgs_core.export import in_words
 from dgs_core.records import BUILT_IN
 from dgs_core.store.history import GIVEN
 
+DROPPED = {"repeat": "skipped as a repeat", "screened": "screened out", "raced": "stopped early"}
+
 
 def writer(model: str) -> str:
     """The seed has no model."""

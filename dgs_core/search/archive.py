@@ -40,6 +40,7 @@ class Archive:
     Attributes:
         programs: By id, the seed's too.
         scores: Of the valid ones among them.
+        first_with_code: The place in `candidates` at which each code first appears.
     """
 
     def __init__(self, seed: Candidate) -> None:
@@ -48,12 +49,17 @@ class Archive:
         self.programs: dict[str, Program] = {}
         self.scores: dict[str, float] = {}
         self.evaluations = 0.0
+        self.first_with_code: dict[str, int] = {}
+        self._scored: list[str] = []
         self._by_id: dict[str, Candidate] = {}
         self._ranking = Ranking()
         self._index(seed)
 
     def add(self, candidate: Candidate) -> None:
+        if candidate.program:
+            self.first_with_code.setdefault(candidate.program.code, len(self.candidates))
         self.candidates.append(candidate)
+        self._scored += [] if candidate.score is None else [candidate.id]
         self._index(candidate)
         self._ranking.add(candidate)
         if candidate.evaluation:
@@ -62,6 +68,15 @@ class Archive:
     def pool(self, size: int) -> tuple[str, ...]:
         """The best valid programs with distinct scores, best first. The older of equals stays."""
         return self._ranking.best(size)
+
+    def scores_of(self, program: str) -> tuple[float, ...]:
+        """By instance."""
+        evaluation = self._by_id[program].evaluation
+        return evaluation.instance_scores if evaluation else ()
+
+    def instance_scores(self, latest: int) -> list[tuple[float, ...]]:
+        """Those of the latest valid candidates."""
+        return [self.scores_of(program) for program in self._scored[-latest:]]
 
     def best_first(self, programs: Iterable[str]) -> tuple[str, ...]:
         """Valid programs in the order of an action's parents. The older of equals comes first."""

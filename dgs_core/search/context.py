@@ -11,8 +11,8 @@ from typing import Any, Protocol, TypeVar
 from dgs_core.config import Settings
 from dgs_core.errors import DgsError
 from dgs_core.keys import derive_seed
-from dgs_core.protocols import Encoder
-from dgs_core.records import BUILT_IN, Action, Evaluation, Reply, Request
+from dgs_core.protocols import Encoder, Trial
+from dgs_core.records import BUILT_IN, Action, Evaluation, Program, Reply, Request
 from dgs_core.search.archive import Archive
 from dgs_core.search.recorder import Job, Recorder
 from dgs_core.search.threads import Halt, in_background
@@ -42,20 +42,24 @@ class Services(Protocol):
     def order(self, call: Call, request: Request) -> Job[Reply]:
         """Reserve a call of the generator, or raise `CapReached`. Called in the steps' order."""
 
-    def evaluation(self, settings: Settings, code: str) -> Job[Evaluation]: ...
+    def evaluation(self, settings: Settings, code: str, trial: Trial | None) -> Job[Evaluation]: ...
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """One step's sample.
+    """One step's sample, or its free edit.
 
     Attributes:
         prompt: For an LLM, in place of the operator's own. The built-in generator needs none.
+        edit: The child, for an operator among `FREE_EDITS`.
+        trial: In place of a whole evaluation. With one, code that the archive holds is not run.
     """
 
     action: Action
     prompt: str | None = None
     temperature_offset: float = 0.0
+    edit: Program | None = None
+    trial: Trial | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Context:
 
     Attributes:
         step: The step that is being decided, from 0.
+        samples: How many of the earlier steps took a sample.
         window: The earlier steps whose candidates the archive does not hold yet.
     """
 
@@ -78,9 +83,10 @@ class Context:
         self.halt = halt
         self.task = recorder.history.started.task
         self.archive = Archive(recorder.history.seed)
-        self.step = 0
+        self.step = self.samples = 0
         self.window: deque[InFlight] = deque()
-        self._first_new_sample = max(len(recorder.history.committed), len(self.task.brief.starts))
+        self._steps_on_record = len(recorder.history.committed)
+        self._own_samples = self._new_samples = 0
         self._has_made_one_valid = False
         self._questions: Counter[int] = Counter()
         self._running: set[Future[Any]] = set()
@@ -123,10 +129,12 @@ class Context:
             self.archive.add(candidate)
             # What a fork inherits, or the task supplies, says nothing of the generator in use.
             is_own = moment(step, GENERATE.name) >= history.own_start and not history.start_at(step)
-            self._has_made_one_valid |= is_own and candidate.score is not None
-        if step + 1 - self._first_new_sample >= PATIENCE and not self._has_made_one_valid:
-            first = max(history.own_start[0], len(self.task.brief.starts))
-            raise NoValidProgram(f"The first {step + 1 - first} samples all failed.")
+            if is_own and candidate.sample is not None:
+                self._own_samples += 1
+                self._new_samples += step >= self._steps_on_record
+                self._has_made_one_valid |= not candidate.failure and candidate.dropped != "repeat"
+        if self._new_samples >= PATIENCE and not self._has_made_one_valid:
+            raise NoValidProgram(f"The first {self._own_samples} samples all failed.")
 
     def begin(self, work: Callable[[], T]) -> Callable[[], T]:
         """Start work in the background. Returns the function that waits for its result."""

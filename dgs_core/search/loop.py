@@ -5,17 +5,22 @@ decisions depend on the replies and scores, never on which of them came first.
 """
 
 from functools import partial
+from itertools import count
+
+from msgspec.structs import replace
 
 from dgs_core.extraction import extract
 from dgs_core.keys import derive_seed, digest
-from dgs_core.operators import build_prompt, stand_in
-from dgs_core.records import Action, Candidate, Failure, Program, Reply, Request
+from dgs_core.methods import makes_edits
+from dgs_core.operators import FREE_EDITS, build_prompt, fenced, stand_in
+from dgs_core.protocols import Trial
+from dgs_core.records import Action, Candidate, Evaluation, Failure, Program, Reply, Request
 from dgs_core.search.context import Context, InFlight, Method, Proposal
 from dgs_core.search.ledger import CapReached
 from dgs_core.search.recorder import Job
 from dgs_core.stages import ENCODE, EVALUATE, GENERATE
 from dgs_core.store.events import Committed, Decided
-from dgs_core.store.history import GIVEN, START
+from dgs_core.store.history import EDITED, GIVEN, START
 
 
 class SearchLoop:
@@ -25,8 +30,8 @@ class SearchLoop:
         self._recorder = context.recorder
         self._history = context.recorder.history
 
-    def run(self, steps: int) -> str:
-        """Take up to `steps` steps in all, recorded ones included. Returns why it ended."""
+    def run(self, steps: int | None = None) -> str:
+        """Go on to the end, or for `steps` steps, recorded ones included. Returns why it ended."""
         context = self._context
         try:
             try:
@@ -42,23 +47,31 @@ class SearchLoop:
             # Replies on their way are paid for: let them reach the journal.
             context.wait_for_background()
 
-    def _take_steps(self, steps: int) -> str:
+    def _take_steps(self, steps: int | None) -> str:
         context = self._context
-        for step in range(steps):
+        for step in count() if steps is None else range(steps):
             context.halt.check()
             context.step = step
             settings = self._history.settings_at(step, ENCODE.name)
+            # Asking for a proposal may cost auxiliary calls, so one that cannot be used is not had.
+            if context.samples >= settings.budget and not makes_edits(settings):
+                break
             while len(context.window) >= settings.concurrency:
                 context.commit_oldest()
             if settings.max_evals is not None and not self._can_evaluate(settings.max_evals):
                 return f"All {settings.max_evals:g} evaluations are spent."
-            context.window.append(self._start(self._decide(step, next(self._proposals))))
-        return f"All {steps} samples are spent."
+            if (proposal := next(self._proposals, None)) is None:
+                break
+            decided = self._decide(step, proposal)
+            context.window.append(self._start(decided, proposal))
+            context.samples += decided.action.operator not in FREE_EDITS
+        return f"All {context.samples} samples are spent."
 
     def _can_evaluate(self, cap: float) -> bool:
-        """Each step in flight holds one evaluation, which it gives back if it has no program."""
+        """Each step in flight holds a whole evaluation, and gives back what it does not use."""
         context = self._context
-        while context.archive.evaluations + len(context.window) + 1 > cap:
+        most = 1 + context.task.probe_share
+        while context.archive.evaluations + (len(context.window) + 1) * most > cap:
             if not context.window:
                 return False
             context.commit_oldest()
@@ -70,6 +83,8 @@ class SearchLoop:
                 # Every method begins with samples that it merely collects, so none needs to know.
                 return Decided(step, Action(START), "")
             action, brief = proposal.action, self._context.task.brief
+            if proposal.edit:
+                return Decided(step, action, "")
             prompt = proposal.prompt or build_prompt(brief, action.operator, self._parents(action))
             return Decided(step, action, prompt, proposal.temperature_offset)
 
@@ -78,40 +93,67 @@ class SearchLoop:
     def _parents(self, action: Action) -> tuple[Program, ...]:
         return tuple(self._context.archive.programs[parent] for parent in action.parents)
 
-    def _start(self, decided: Decided) -> InFlight:
-        step, action = decided.step, decided.action
-        if step in self._history.committed:
-            return InFlight(decided, partial(self._carry_out, decided, None))
-        order = None
-        if start := self._history.start_at(step):
-            order = Job(start, lambda: Reply(start.code, GIVEN))
-        elif (step, GENERATE.name, 0) not in self._history.staged:
-            settings = self._history.settings_at(step, GENERATE.name)
-            request = Request(
-                prompt=decided.prompt,
-                operator=stand_in(action.operator),
-                parents=self._parents(action),
-                seed=derive_seed(settings.seed, step, GENERATE.name),
-                temperature=min(settings.llm.temperature + decided.temperature_offset, 2.0),
-            )
-            order = self._context.services.order((step, 0), request)
-        return InFlight(decided, self._context.begin(partial(self._carry_out, decided, order)))
+    def _start(self, decided: Decided, proposal: Proposal) -> InFlight:
+        # The user is told how their starting heuristics score, so those are never cut short.
+        trial = None if self._history.start_at(decided.step) else proposal.trial
+        seen = len(self._context.archive.candidates)
+        work = partial(self._carry_out, decided, self._order(decided, proposal), trial, seen)
+        is_done = decided.step in self._history.committed
+        return InFlight(decided, work if is_done else self._context.begin(work))
 
-    def _carry_out(self, decided: Decided, order: Job[Reply] | None) -> Committed:
+    def _order(self, decided: Decided, proposal: Proposal) -> Job[Reply] | None:
+        """None for a sample whose reply is on record."""
+        step, action = decided.step, decided.action
+        if start := self._history.start_at(step):
+            return Job(start, lambda: Reply(start.code, GIVEN))
+        if action.operator in FREE_EDITS:
+            # In a fork, the decision on record may no longer be the method's.
+            edit = (proposal.action == action and proposal.edit) or self._parents(action)[0]
+            return Job(edit, lambda: Reply(f"{{{edit.idea}}}\n{fenced(edit.code)}\n", EDITED))
+        if (step, GENERATE.name, 0) in self._history.staged:
+            return None
+        settings = self._history.settings_at(step, GENERATE.name)
+        request = Request(
+            prompt=decided.prompt,
+            operator=stand_in(action.operator),
+            parents=self._parents(action),
+            seed=derive_seed(settings.seed, step, GENERATE.name),
+            temperature=min(settings.llm.temperature + decided.temperature_offset, 2.0),
+        )
+        return self._context.services.order((step, 0), request)
+
+    def _carry_out(
+        self, decided: Decided, order: Job[Reply] | None, trial: Trial | None, seen: int
+    ) -> Committed:
+        """`seen` counts the candidates that the step knew of. The archive may have grown since."""
         step, action = decided.step, decided.action
         if order is None:
             reply = self._history.reply(step)
         else:
             reply = self._recorder.stage(GENERATE, step, lambda: order)
         name = "p" + digest(step, action, reply.text)[:10]
-        brief = self._context.task.brief
+        sample, brief = None if action.operator in FREE_EDITS else 0, self._context.task.brief
         program = self._history.start_at(step) or extract(reply, brief, self._parents(action))
         if isinstance(program, Failure):
-            return Committed(step, (Candidate(name, step, action, 0, None, None, program),))
+            return Committed(step, (Candidate(name, step, action, sample, None, None, program),))
         self._context.halt.check()
-        settings = self._history.settings_at(step, EVALUATE.name)
-        evaluation = self._recorder.stage(
-            EVALUATE, step, lambda: self._context.services.evaluation(settings, program.code)
-        )
-        candidate = Candidate(name, step, action, 0, program, evaluation, evaluation.failure)
+        is_known = self._context.archive.first_with_code.get(program.code, seen) < seen
+        if is_known and (trial or sample is None):
+            evaluation = Evaluation(share=0.0, dropped="repeat")
+        else:
+            prepare = partial(self._evaluation, step, program.code, trial)
+            evaluation = self._recorder.stage(EVALUATE, step, prepare)
+        candidate = Candidate(name, step, action, sample, program, evaluation, evaluation.failure)
         return Committed(step, (candidate,))
+
+    def _evaluation(self, step: int, code: str, trial: Trial | None) -> Job[Evaluation]:
+        settings = self._history.settings_at(step, EVALUATE.name)
+        job = self._context.services.evaluation(settings, code, trial)
+        if not (probe := self._context.task.probe_share):
+            return job
+
+        def with_probe() -> Evaluation:
+            evaluation = job.compute()
+            return replace(evaluation, share=evaluation.share + probe)
+
+        return Job((job.inputs, probe), with_probe)

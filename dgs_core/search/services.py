@@ -5,7 +5,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from dgs_core.config import Settings
 from dgs_core.errors import InfrastructureError
 from dgs_core.methods import uses_encoder
-from dgs_core.protocols import Encoder, Evaluator, Generator
+from dgs_core.protocols import Encoder, Evaluator, Generator, Trial
 from dgs_core.records import Evaluation, Reply, Request
 from dgs_core.search.ledger import Ledger
 from dgs_core.search.recorder import Job, LiveRecorder
@@ -16,6 +16,11 @@ from dgs_core.store.blobs import Blobs
 
 def evaluation_job(evaluator: Evaluator, code: str) -> Job[Evaluation]:
     return Job((code, evaluator.fingerprint), lambda: evaluator.evaluate(code))
+
+
+def trial_job(evaluator: Evaluator, encoder: Encoder, code: str, trial: Trial) -> Job[Evaluation]:
+    inputs = code, evaluator.fingerprint, encoder.fingerprint, trial.inputs
+    return Job(inputs, lambda: trial.run(code, evaluator, encoder))
 
 
 class LiveServices:
@@ -49,11 +54,12 @@ class LiveServices:
         source = (self._history.run_id, call, llm) if llm.model else self._history.started.task
         return Job((source, reserved), lambda: self._ledger.buy(call, reserved))
 
-    def evaluation(self, settings: Settings, code: str) -> Job[Evaluation]:
+    def evaluation(self, settings: Settings, code: str, trial: Trial | None) -> Job[Evaluation]:
         if self._encodes_ahead:
             # The encoder remembers it, so the encode stage will have little or nothing to wait for.
             in_background(lambda: self._encoder.encode([code]), self._halt, daemon=False)
         job = evaluation_job(self._evaluator, code)
+        job = trial_job(self._evaluator, self._encoder, code, trial) if trial else job
         # A lost container or worker is replaced at the next attempt, if that can be done at all.
         retrying = Retrying(
             retry=retry_if_exception_type(InfrastructureError),

@@ -31,12 +31,16 @@ class TaskRecord(Struct, frozen=True):
         sources: The blob of each of its source files.
         instances: The digest of the training set, and of each test file.
         weights: Each training instance's weight in the score.
+        instance_shares: What each costs, as a share of an evaluation, if the method needs to know.
+        probe_share: Likewise, what the encoder takes to see a program's behaviour.
     """
 
     brief: TaskBrief
     sources: dict[str, str]
     instances: dict[str, str]
     weights: tuple[float, ...]
+    instance_shares: tuple[float, ...] = ()
+    probe_share: float = 0.0
 
 
 class Fork(Struct, frozen=True):

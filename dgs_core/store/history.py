@@ -9,6 +9,7 @@ import msgspec
 from dgs_core.config import Settings
 from dgs_core.errors import DamagedRunError
 from dgs_core.gains import Gain, doubts_about
+from dgs_core.operators import FREE_EDITS
 from dgs_core.records import BUILT_IN, Action, Candidate, Evaluation, Program, Reply
 from dgs_core.stages import ASK, EVALUATE, GENERATE, TEST, Result, Stage, moment
 from dgs_core.store.accounts import Accounts
@@ -30,6 +31,8 @@ from dgs_core.summary import Best, RunSummary, Status
 SEED = "seed"
 # The operator and the model on record for a heuristic that the task starts from.
 START, GIVEN = "start", "task"
+# The model on record for a free edit.
+EDITED = "free edit"
 
 
 class History:
@@ -100,6 +103,10 @@ class History:
         starts = self.started.task.brief.starts
         return starts[step] if 0 <= step < len(starts) else None
 
+    def samples_before(self, step: int) -> int:
+        earlier = (decided for decided in self.decided.values() if decided.step < step)
+        return sum(decided.action.operator not in FREE_EDITS for decided in earlier)
+
     def candidate(self, name: str) -> Candidate:
         return self.seed if name == SEED else self.candidates[name]
 
@@ -163,16 +170,20 @@ class History:
         self.committed[event.step] = event
         for candidate in event.candidates:
             self.candidates[candidate.id] = candidate
-            if (score := candidate.score) is not None:
-                self.valid += 1
-                if self.best is None or self.best.score is None or score > self.best.score:
-                    self.best = candidate
-            if candidate.sample is not None:
-                self.curve.append(self.best.score if self.best else None)
+            score, record = candidate.score, self.best.score if self.best else None
+            if score is not None and (record is None or score > record):
+                self.best, record = candidate, score
+            if candidate.sample is None:
+                self.curve[-1:] = [record]
+            else:
+                self.valid += candidate.failure is None
+                self.curve.append(record)
 
     def summarise(self, status: Status, message: str) -> RunSummary:
         settings, accounts, forks = self.settings, self.accounts, self.started.forks
-        failures = Counter(c.failure.kind for c in self.candidates.values() if c.failure)
+        everyone = self.candidates.values()
+        failures = Counter(c.failure.kind for c in everyone if c.failure and c.sample is not None)
+        dropped = Counter(c.dropped for c in everyone if c.dropped)
         return RunSummary(
             run_id=self.run_id,
             status=status,
@@ -187,7 +198,9 @@ class History:
             samples=len(self.curve),
             valid=self.valid,
             failures=dict(failures.most_common()),
-            evaluations=self.evaluations,
+            free_edits=len(everyone) - len(self.curve),
+            dropped=dict(dropped.most_common()),
+            evaluations=round(self.evaluations, 9),
             llm_calls=accounts.replies,
             unanswered_calls=accounts.unanswered,
             tokens=accounts.tokens,
@@ -210,6 +223,7 @@ class History:
             for step, stage, call in (self.staged if self.started.forks else ())
             if stage == GENERATE.name
             and not self.start_at(step)
+            and self.decided[step].action.operator not in FREE_EDITS
             and moment(step, stage) < self.own_start
             and self.settings_at(step, stage).llm.model != model
         ]

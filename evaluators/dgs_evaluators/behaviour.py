@@ -46,10 +46,12 @@ class Prober:
         InputError: The seed's calls cannot be copied, or sent to the sandbox.
     """
 
-    def __init__(self, task: Task, evaluator: TaskEvaluator, sandbox: Sandbox) -> None:
+    def __init__(
+        self, task: Task, evaluator: TaskEvaluator, sandbox: Sandbox, states: int = STATES
+    ) -> None:
         self._sandbox, self._limits = sandbox, evaluator.limits
         with task.file.running("recording the seed heuristic's calls"):
-            recorded = _record(task)
+            recorded = _record(task, states)
         if not recorded:
             raise InputError(f"The task {task.brief.name} never calls its heuristic.")
         self.seed = [reading for _, reading in recorded]
@@ -59,7 +61,7 @@ class Prober:
         name = task.brief.function_name
         self._workload = Workload(hashlib.sha256(payload).hexdigest(), payload, 1, name)
         sources = [inspect.getsource(module) for module in (sys.modules[__name__], calls, sampling)]
-        self.fingerprint = digest(evaluator.fingerprint, sources)
+        self.fingerprint = digest(evaluator.fingerprint, sources, states)
 
     def probe(self, code: str) -> Answers:
         outcome = self._sandbox.run(code, self._workload, self._limits)
@@ -76,8 +78,8 @@ class Prober:
         return Answers(readings=readings)
 
 
-def _record(task: Task) -> list[tuple[State, Reading]]:
-    """Up to `STATES` calls, spread over the seed's runs on the smallest train instances."""
+def _record(task: Task, states: int) -> list[tuple[State, Reading]]:
+    """Up to `states` calls, spread over the seed's runs on the smallest train instances."""
     seed, signature = task.parts.seed, inspect.signature(task.parts.seed)
 
     # A program may rename what is passed by position and reorder what is passed by name, so the
@@ -90,19 +92,19 @@ def _record(task: Task) -> list[tuple[State, Reading]]:
         return task.parts.frame(wraps(seed)(lambda *a, **k: recorder(*a, **k)[0]), instance)
 
     work = task.work(task.train)
-    smallest = sorted(range(len(work)), key=work.__getitem__)[:STATES]
-    each = math.ceil(STATES / min(len(smallest), _FEWEST_INSTANCES))
+    smallest = sorted(range(len(work)), key=work.__getitem__)[:states]
+    each = math.ceil(states / min(len(smallest), _FEWEST_INSTANCES))
     recorded: list[tuple[State, Reading]] = []
     for index in smallest:
         # The recorder may keep as few as half of what it is allowed.
         kept = calls.record_calls(frame, noting_seed, task.train.instances[index], 2 * each)
-        count = min(each, len(kept), STATES - len(recorded))
+        count = min(each, len(kept), states - len(recorded))
         for call in (kept[place * len(kept) // count] for place in range(count)):
             answer, positional, names = call.answer
             bound = inspect.BoundArguments(signature, call.arguments)
             named = {name: (call.arguments | bound.kwargs)[name] for name in names}
             recorded.append(((bound.args[:positional], named), read(answer)))
-        if len(recorded) == STATES:
+        if len(recorded) == states:
             break
     return recorded
 

@@ -203,12 +203,15 @@ class Task:
         # Frames that ask once for each element, and show all that are left, are quadratic.
         return [float(size) ** 2 for size in self.file.sizes(instances.instances)]
 
+    def reloaded(self) -> "Task":
+        """A copy to run the seed on. That may change its globals, which travel to the sandbox."""
+        return self if self.file.built_in else self._reload()
+
     def sample_calls(self) -> list[HeuristicCall]:
         """A few dozen calls of the seed, spread over its runs on the smallest train instances."""
         from dgs_evaluators.calls import record_calls
 
-        # Running the seed may change a task's globals, which travel to the sandbox.
-        task = self if self.file.built_in else self._reload()
+        task = self.reloaded()
         work = task.work(task.train)
         smallest = sorted(range(len(work)), key=work.__getitem__)[:_SAMPLED_INSTANCES]
         most = _SAMPLED_CALLS // len(smallest)

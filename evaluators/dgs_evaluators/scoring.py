@@ -1,6 +1,5 @@
 """Scores programs on a task: the sandbox decides, and the answers are checked out here."""
 
-import math
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from msgspec.structs import replace
 from dgs_core.errors import InputError
 from dgs_core.extraction import MAX_PROGRAM_CHARS
 from dgs_core.keys import digest
-from dgs_core.records import Evaluation, Failure
+from dgs_core.records import Evaluation, Failure, weighted_mean
 from dgs_evaluators.blame import NO_FILES, NO_MODULE, OwnCode
 from dgs_evaluators.harness.slips import find_slip
 from dgs_evaluators.instance_sets import InstanceSet
@@ -53,6 +52,7 @@ class TaskEvaluator:
             growth = sum(task.work(instances)) / sum(task.work(task.train))
             seconds *= max(1, growth, len(instances) / len(task.train))
         self.limits = Limits(min(seconds, _MAX_CPU_SECONDS), memory_mb or task.parts.memory_mb)
+        self.cpu_limit = self.limits.cpu_seconds
         self.weights = instances.weights
         self._workload = task.workload(instances.instances)
         self.fingerprint = digest(
@@ -215,9 +215,7 @@ class TaskEvaluator:
             slip = find_slip(error, lambda frame: file.holds(Path(frame.f_code.co_filename)))
             blame = Outcome(location=file.location(error, checker), slip=slip)
             return Evaluation(failure=failure, **spent), blame
-        weights = [self.weights[index] for index in chosen]
-        total = math.fsum(weight * score for weight, score in zip(weights, scores, strict=True))
-        mean = min(max(total / math.fsum(weights), min(scores)), max(scores))  # despite rounding
+        mean = weighted_mean([self.weights[index] for index in chosen], scores)
         return Evaluation(score=mean, instance_scores=tuple(scores), **spent), outcome
 
     def _score(self, index: int, answer: Any) -> float:

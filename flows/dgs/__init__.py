@@ -15,6 +15,7 @@ from dgs.api.serving import Pages, mirror, stop, ui
 from dgs.api.starting import doctor, new
 from dgs.api.studying import analyse, schedule, schedules, study, unschedule
 from dgs.api.tables import code, load, programs, table
+from dgs.api.tuning import Tuned, tune
 from dgs.checkup.findings import Check, Checkup
 from dgs.errors import Interrupted, RunFailed
 from dgs.progress import Progress
@@ -43,6 +44,7 @@ __all__ = [
     "StudyInterrupted",
     "StudyProgress",
     "StudySummary",
+    "Tuned",
     "analyse",
     "code",
     "completion",
@@ -69,6 +71,7 @@ __all__ = [
     "surrogate",
     "table",
     "task",
+    "tune",
     "ui",
     "unschedule",
 ]

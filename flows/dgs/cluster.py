@@ -227,6 +227,7 @@ class ClusterEvaluator:
     ) -> None:
         self.fingerprint = equipment.evaluator.fingerprint
         self.weights = equipment.evaluator.weights
+        self.cpu_limit = equipment.evaluator.cpu_limit
         self._cluster, self._halt = cluster, halt
         contents = task_digest(equipment.bench.task, settings)
         reference = Reference.of(contents, equipment, for_workers=True)

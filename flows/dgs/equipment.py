@@ -12,20 +12,23 @@ from msgspec.structs import replace
 from dgs.task_config import key_in_task_config
 from dgs_core.audit.stored import StoredRun
 from dgs_core.config import SandboxChoice, Settings
-from dgs_core.encoders import make_encoder
+from dgs_core.encoders import AUTO, BEHAVIOUR, make_encoder
 from dgs_core.errors import InputError
 from dgs_core.generators.mixture import Mixture, model_weights
-from dgs_core.methods import uses_encoder
+from dgs_core.methods import makes_edits, uses_encoder
 from dgs_core.protocols import Encoder, Generator
 from dgs_core.records import Evaluation
 from dgs_core.secrets import MASK, redact_url
 from dgs_core.store.blobs import Blobs, blob_name
 from dgs_core.store.events import TaskRecord
 from dgs_core.store.workspace import StrPath
+from dgs_evaluators.effort import seed_calls
 from dgs_evaluators.loading import BUILT_IN_TASKS, InstanceSet, Task, load_task
 from dgs_evaluators.sandboxes import open_sandbox
 from dgs_evaluators.sandboxes.base import Sandbox
 from dgs_evaluators.scoring import TaskEvaluator
+
+_ENOUGH_TO_RACE_ON = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,18 @@ class Bench:
             memory_mb=settings.memory_mb,
         )
 
+    def calls(self, settings: Settings) -> list[int]:
+        """The seed's, on each training instance."""
+        return seed_calls(self.task, self.sandbox, self.evaluator(settings).limits)
+
+    def encoder(self, settings: Settings, calls: Sequence[int] | None = None) -> Encoder:
+        """The task's behaviour encoder, or n-grams where a probe would say little or cost much."""
+        from dgs_evaluators.behaviour_encoder import behaviour_encoder
+
+        total = sum(calls or self.calls(settings))
+        made = behaviour_encoder(self.task, self.evaluator(settings), self.sandbox, total)
+        return made or make_encoder(BEHAVIOUR)
+
 
 @dataclass(frozen=True)
 class Equipment:
@@ -53,17 +68,32 @@ class Equipment:
     generator: Generator
     encoder: Encoder
     test_files: list[InstanceSet]
+    # The seed's on each training instance, where parts of an evaluation have to be priced.
+    calls: Sequence[int] = ()
 
     def task_record(self, blobs: Blobs) -> TaskRecord:
         task = self.bench.task
         sources = {name: blobs.put(text.encode()) for name, text in task.sources.items()}
+        whole = sum(self.calls)
         return TaskRecord(
-            task.brief, sources, _instance_digests(task, self.test_files), self.evaluator.weights
+            task.brief,
+            sources,
+            _instance_digests(task, self.test_files),
+            self.evaluator.weights,
+            tuple(count / whole for count in self.calls),
+            getattr(self.encoder, "share", 0.0),
         )
 
 
 def task_of(settings: Settings) -> Task:
     return load_task(settings.task, options=settings.options, train=settings.train)
+
+
+def settled(settings: Settings, task: Task) -> Settings:
+    """The settings as they are stored. A probe pays only where there is too little to race on."""
+    auto = BEHAVIOUR if len(task.train) < _ENOUGH_TO_RACE_ON else "ngrams"
+    encoder = auto if settings.encoder == AUTO else settings.encoder
+    return replace(settings, task=task.source, encoder=encoder)
 
 
 @contextmanager
@@ -85,11 +115,15 @@ def equip(
         seed_evaluation = evaluator.check_seed()
         evaluator.check_starts()
         generator = endpoint or _built_in(task)
-        generator.check()
+        if settings.method != "tune":
+            generator.check()
+        is_behavioural = settings.encoder == BEHAVIOUR and uses_encoder(settings)
+        calls = bench.calls(settings) if is_behavioural or makes_edits(settings) else []
+        encoder = bench.encoder(settings, calls) if is_behavioural else encoder
         if endpoint and uses_encoder(settings) and not encoder.is_at_hand:
             # A download may fail, and that should show before anything is bought.
             encoder.load()
-        yield Equipment(bench, evaluator, seed_evaluation, generator, encoder, test_files)
+        yield Equipment(bench, evaluator, seed_evaluation, generator, encoder, test_files, calls)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from dgs.cluster import ClusterEvaluator, open_cluster
 from dgs.engines import Engine, open_engine
 from dgs.environment import prepare_environment
-from dgs.equipment import Equipment, check_same_results, check_unchanged, equip, task_of
+from dgs.equipment import Equipment, check_same_results, check_unchanged, equip, settled, task_of
 from dgs.progress import Progress
 from dgs.session import Session
 from dgs.task_config import announce
@@ -23,6 +23,7 @@ from dgs_core.config import SandboxChoice, Settings
 from dgs_core.configure import Values
 from dgs_core.methods import uses_encoder
 from dgs_core.protocols import Evaluator
+from dgs_core.records import Program, TaskBrief
 from dgs_core.search.threads import Halt, in_background
 from dgs_core.stages import ENCODE, moment
 from dgs_core.store.events import FORMAT, Epoch, Started
@@ -85,19 +86,27 @@ def new_run_id() -> str:
 
 
 def start(
-    settings: Settings, launch: Launch, *, run_id: str | None = None, study: str | None = None
+    settings: Settings,
+    launch: Launch,
+    *,
+    run_id: str | None = None,
+    study: str | None = None,
+    given: Callable[[TaskBrief], Program] | None = None,
 ) -> RunSummary:
+    """`given` makes a program from a user's file, to start from in place of the task's own."""
     prepare_environment()
     launch.progress.phase(_CHECKING)
     task = launch.facilities.task(settings)
-    settings = replace(settings, task=task.source)
+    settings = settled(settings, task)
     folder = launch.workspace.run_folder(run_id or new_run_id())
-    trusted = settings.llm.model is None
+    trusted = settings.llm.model is None and given is None
+    starts = (given(task.brief),) if given else task.brief.starts
     with launch.facilities.equip(
         task, settings, launch.base_url, settings.sandbox, trusted=trusted
     ) as equipment:
         announce(task, settings, equipment.seed_evaluation, launch.progress)
         record = equipment.task_record(launch.workspace.blobs)
+        record = replace(record, brief=replace(record.brief, starts=starts))
         epochs = (Epoch(0, ENCODE.name, settings),)
         started = Started(
             FORMAT, folder.run_id, epochs, record, equipment.seed_evaluation, study=study

@@ -119,12 +119,16 @@ class Session:
         )
         method = method_named(history.settings.method)
         loop = SearchLoop(method, Context(self._recorder, services, self._halt))
-        ending = loop.run(history.settings.budget)
+        ending = loop.run()
         if history.best is None or history.best.program is None:
             raise NoValidProgram(f"{ending} No program was valid.")
         programs = {SEED: equipment.bench.task.brief.template}
         programs[history.best.id] = history.best.program.code
         self._draw(programs)
+        if history.settings.method == "tune":
+            # What matters there is the gain over the given program.
+            (given,) = history.committed[0].candidates
+            programs[given.id] = history.text_of(given)
         try:
             self._test(programs)
         except InputError as error:

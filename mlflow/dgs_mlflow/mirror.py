@@ -121,7 +121,7 @@ class Mirror:
         values = {
             "score": max(scores, default=None),
             "best_score": history.best.score if history.best else None,
-            "valid_rate": history.valid / len(history.candidates),
+            "valid_rate": history.valid / len(history.curve),
             "evaluations": history.evaluations,
         }
         if commit.step == 0:

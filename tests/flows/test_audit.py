@@ -270,7 +270,7 @@ def test_a_fork_at_evaluate_keeps_that_steps_reply(run, workspace):
     assert course(workspace, fork.run_id)[:12] == course(workspace, run.run_id)[:12]
     assert len(endpoint.requests) == 2
     assert [dgs.surrogate("latest", s, workspace=workspace).settings.beta for s in (11, 12)] == [
-        0.5,
+        2,
         3,
     ]
     assert dgs.replay(fork.run_id, evaluate=True, workspace=workspace).identical

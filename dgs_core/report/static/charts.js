@@ -48,7 +48,7 @@ class Plot {
     this.marks = [];
     this.root = svg("svg", { "aria-hidden": true });
     box.replaceChildren(this.root);
-    if (withFailed) this.add(text(this.left - 8, this.failed + 4, "failed", "end"));
+    if (withFailed) this.add(text(this.left - 8, this.failed + 4, "no score", "end"));
   }
 
   add(...children) {

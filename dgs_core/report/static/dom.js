@@ -62,8 +62,13 @@ class Lineage {
     this.samples = nodes.filter((node) => node.step >= 0);
     // The built-in operators have the colours that they have in a study's figures.
     const used = new Set(nodes.map((node) => node.operator));
-    const order = [...new Set(["i1", "m1", "m2", "e1", "e2", "s1", "start", "seed", ...used])];
-    const colours = order.map((name, place) => [name, `c${place % 8}`]);
+    const usual = ["i1", "m1", "m2", "e1", "e2", "s1", "start", "seed"];
+    const spare = usual.map((_, place) => place).filter((place) => !used.has(usual[place]));
+    const others = [...used].filter((name) => !usual.includes(name));
+    const colours = [
+      ...usual.map((name, place) => [name, `c${place}`]),
+      ...others.map((name, place) => [name, `c${spare[place] ?? 7 - (place % 8)}`]),
+    ];
     this.colours = new Map(colours.filter(([name]) => used.has(name)));
     let best = -Infinity;
     for (const node of nodes) {
@@ -93,6 +98,7 @@ class Lineage {
 
 const nameOf = (node) => (node.step < 0 ? "seed" : `step ${node.step}`);
 const outcomeOf = (node) =>
-  node.score === null ? `failed${node.failure ? ` (${node.failure})` : ""}` : figure(node.score);
+  node.dropped ??
+  (node.score === null ? `failed${node.failure ? ` (${node.failure})` : ""}` : figure(node.score));
 const programLink = (node, text = nameOf(node)) =>
   html("a", { href: "#lineage", "data-program": node.id }, text);

@@ -37,7 +37,7 @@ class Graph {
       family: among(this.selected),
       all: () => true,
       records: (node) => node.isRecord,
-      failed: (node) => node.score === null,
+      failed: (node) => node.score === null && !node.dropped,
     };
     this.listed = lineage.nodes.filter(tests[this.filter.value]);
     this.show(0, this.listed.length);

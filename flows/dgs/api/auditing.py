@@ -100,7 +100,7 @@ def replay(
     from dgs.equipment import bench_for_replay
 
     with bench_for_replay(stored, task, train, sandbox) as bench:
-        return replaying.replay(stored, bench.evaluator)
+        return replaying.replay(stored, bench)
 
 
 def pack(run: RunName, output: StrPath | None = None, *, workspace: StrPath | None = None) -> Path:

@@ -10,6 +10,7 @@ from dgs.api.searching import given_values
 from dgs.attending import attended
 from dgs.progress import Progress
 from dgs_core.config import SandboxChoice
+from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.errors import InputError
 from dgs_core.offline.result import SETTINGS, Design, GpUcbResult, bears_on_result
 from dgs_core.store.workspace import StrPath, Workspace
@@ -59,6 +60,10 @@ def gp_ucb(
             f"and the settings {', '.join(SETTINGS[1:])}, options.NAME and surrogate.NAME."
         )
     settings, design = to_settings(values), _design(starts=starts, reveals=reveals, initial=initial)
+    if settings.encoder in (AUTO, BEHAVIOUR):
+        raise InputError(
+            "This study always includes behaviour. --encoder names one that reads text."
+        )
     sources = [pool] if isinstance(pool, str | os.PathLike) else pool
     names, place = [os.fspath(source) for source in sources], Workspace(workspace)
     engine = engine_named(engine or "prefect")

@@ -79,7 +79,7 @@ def run(
         concurrency=concurrency,
     )
     values = with_default_endpoint(with_task_config(values))
-    return start(to_settings(values), _launch(values, workspace, progress, engine, dask))
+    return start(to_settings(values), launch_of(values, workspace, progress, engine, dask))
 
 
 @attended
@@ -115,7 +115,7 @@ def resume(
         encoder=encoder,
         sandbox=sandbox,
     )
-    return launch.resume(folder, changes, _launch(changes, workspace, progress, engine, dask))
+    return launch.resume(folder, changes, launch_of(changes, workspace, progress, engine, dask))
 
 
 @attended
@@ -154,7 +154,7 @@ def rerun(
         sandbox=sandbox,
     )
     changes = with_default_endpoint(changes)
-    launch = _launch(changes, workspace, progress, engine, dask)
+    launch = launch_of(changes, workspace, progress, engine, dask)
     return fork(folder, from_step, stage, changes, launch)
 
 
@@ -173,7 +173,7 @@ def with_default_endpoint(values: dict[str, Any]) -> dict[str, Any]:
     return {"llm.base_url": url} | values if url and values.get("llm.model") else values
 
 
-def _launch(
+def launch_of(
     values: Mapping[str, Any],
     workspace: StrPath | None,
     progress: Progress | None,

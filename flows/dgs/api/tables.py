@@ -35,8 +35,8 @@ _CELL = "task method seed status run_id message " + " ".join(
 _FAILURE = "failure=error.kind message=error.message"
 _FILE = f"file valid score set_score=set_scores {_FAILURE} instance_scores"
 _PROGRAM = (
-    f"step id operator parents score predicted_score {_FAILURE} idea code model tokens cost_usd "
-    "run_id"
+    f"step id operator parents score predicted_score {_FAILURE} dropped idea code model tokens "
+    "cost_usd run_id"
 )
 _REGRET = "representation mean final found_best curve"
 _TYPES = {

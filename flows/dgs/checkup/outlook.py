@@ -6,7 +6,9 @@ from dgs.checkup.findings import Checkup, checking, counted
 from dgs.checkup.trials import Subject
 from dgs.forecast import USUAL_REPLY_TOKENS, auxiliary_calls, dollars, usual_usage
 from dgs_core.config import Settings
-from dgs_core.methods import uses_encoder
+from dgs_core.encoders import AUTO, BEHAVIOUR
+from dgs_core.methods import makes_edits, uses_encoder
+from dgs_core.methods.plus.pace import most_edits
 from dgs_core.protocols import Generator
 from dgs_core.records import TaskBrief
 
@@ -28,6 +30,8 @@ def in_units(seconds: float) -> str:
 
 
 def _samples(settings: Settings) -> int:
+    if makes_edits(settings):
+        return settings.budget
     return min(settings.budget, math.ceil(settings.max_evals or settings.budget))
 
 
@@ -52,12 +56,17 @@ def check_time(checkup: Checkup, subject: Subject) -> None:
 
     samples, own = _samples(settings), _SAMPLE_SECONDS
     if uses_encoder(settings):
-        own = _GUIDED_SAMPLE_SECONDS + _MODEL_SECONDS * (settings.encoder.lower() != "ngrams")
-    checkup.run_seconds = whole = _START_SECONDS + samples * (seconds + own)
+        is_a_model = settings.encoder.lower() not in ("ngrams", AUTO, BEHAVIOUR)
+        own = _GUIDED_SAMPLE_SECONDS + _MODEL_SECONDS * is_a_model
+    evaluations = steps = float(samples)
+    if makes_edits(settings):
+        evaluations = settings.max_evals or settings.budget
+        steps = settings.budget + most_edits(settings)
+    checkup.run_seconds = whole = _START_SECONDS + evaluations * seconds + steps * own
     with checking(checkup, "run") as note:
         taken = (
             f"Roughly {in_units(whole)} for {counted(samples, 'sample')}, of which "
-            f"{in_units(samples * seconds)} go to evaluations."
+            f"{in_units(evaluations * seconds)} go to evaluations."
         )
         if settings.llm.model:
             waiting = _calls(settings) * _REPLY_SECONDS / settings.concurrency

@@ -36,6 +36,14 @@ def _eval(
     return Output(scores, text.describe_scores(scores), int(not all(s.valid for s in scores)))
 
 
+def _tune(set: list[str] | None, **options: Any) -> Output:
+    from dgs.cli.display import LiveDisplay
+
+    with LiveDisplay() as display:
+        tuned = dgs.tune(set=_assigned(set), progress=display, **options)
+    return Output(tuned, text.describe_tuned(tuned))
+
+
 def _new(name: str, workspace: str | None) -> Output:
     from dgs.cli.checkup import describe_new
 
@@ -132,6 +140,7 @@ COMMANDS: dict[str, Callable[..., Output]] = {
     "resume": partial(_search, dgs.resume),
     "rerun": partial(_search, dgs.rerun),
     "eval": _eval,
+    "tune": _tune,
     "runs": _runs,
     "show": _show,
     "lineage": _lineage,

@@ -53,7 +53,7 @@ def _completers() -> dict[str, Any]:
         "file": _names_or_files("studies", NAMED_STUDIES),
         "files": shtab.FILE,
         "--method": _names_or_files("methods", PRESETS),
-        "--encoder": _names_or_files("encoders", ["modernbert", "ngrams"]),
+        "--encoder": _names_or_files("encoders", ["modernbert", "ngrams", "behaviour"]),
         "--workspace": shtab.DIRECTORY,
     }
 

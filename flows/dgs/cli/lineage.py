@@ -8,9 +8,9 @@ from dgs_core.audit.lineage import Ancestor
 from dgs_core.export import format_score
 from dgs_core.records import BUILT_IN
 from dgs_core.report.plain import printable
-from dgs_core.report.words import spend
+from dgs_core.report.words import DROPPED, spend
 from dgs_core.stages import Acquisition
-from dgs_core.store.history import GIVEN
+from dgs_core.store.history import EDITED, GIVEN
 
 # Even within quotes, Mermaid reads `direction LR` as a statement and `www.` as a link.
 _MERMAID_SYNTAX = re.compile(r"[^\w .,()-]|_|(?<=direction) |(?<=www)\.", re.IGNORECASE)
@@ -19,6 +19,8 @@ _MERMAID_SYNTAX = re.compile(r"[^\w .,()-]|_|(?<=direction) |(?<=www)\.", re.IGN
 def _outcome(ancestor: Ancestor) -> str:
     if ancestor.error:
         return f"invalid ({ancestor.error.kind})"
+    if ancestor.dropped:
+        return DROPPED[ancestor.dropped]
     return f"score {format_score(ancestor.score)}"
 
 
@@ -68,6 +70,7 @@ def as_tree(ancestors: Sequence[Ancestor], *, full: bool) -> str:
 def _details(ancestor: Ancestor, *, with_texts: bool) -> Iterator[str]:
     free = dict.fromkeys(("", GIVEN), "the task's author")
     free[BUILT_IN] = "the built-in generator, at no cost"
+    free[EDITED] = "a free edit of its parents"
     runners_up = (f"{_action(row)}  {row.value:.4g}" for row in ancestor.runners_up)
     links = [f"{stage}: {page}" for stage, page in ancestor.prefect.items()]
     links += [f"MLflow: {ancestor.mlflow}"] if ancestor.mlflow else []

@@ -15,6 +15,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "run": {"help": _RUN},
     "runs": {"nargs": "*", "metavar": "run", "help": f"{_RUN}; by default, all runs"},
     "files": {"nargs": "*", "metavar": "file", "help": "heuristics; by default, the task's seed"},
+    "heuristic": {"metavar": "FILE", "help": "your heuristic; it is left as it is"},
     "program": {"nargs": "?", "help": "an id, a prefix or a step's number; by default, the best"},
     "file": {"metavar": "NAME|FILE", "help": "main, controls, ablations, operators or a TOML file"},
     "name": {"help": "NAME writes NAME.py, and NAME/ writes NAME/task.py"},
@@ -28,7 +29,9 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--timezone": {"default": "UTC", "help": "of --cron, such as Europe/Paris (default UTC)"},
     "--list": {"action": "store_true", "help": "list the schedules"},
     "--remove": {"metavar": "NAME", "help": "remove a schedule"},
-    "--method": {"help": "dgs (default), funsearch, eoh, reevo, mcts-ahd, and more in the docs"},
+    "--method": {
+        "help": "dgs (default), dgs-plus, funsearch, eoh, reevo, mcts-ahd, and more in the docs"
+    },
     "--llm": {
         "metavar": "MODEL",
         "help": "one, or a=0.8,b=0.2; without it, the built-in generator",
@@ -38,7 +41,9 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--max-evals": {"metavar": "N", "help": "cap on evaluations"},
     "--max-tokens": {"metavar": "N", "help": "cap on the LLM's tokens"},
     "--max-cost": {"metavar": "USD", "help": "cap on the LLM's cost"},
-    "--encoder": {"help": "modernbert (default), ngrams, or a Hugging Face model or its folder"},
+    "--encoder": {
+        "help": "modernbert (default), ngrams, behaviour, or a Hugging Face model or its folder"
+    },
     "--sandbox": {"help": "auto (default), docker, local or none"},
     "--timeout": {"metavar": "SECONDS", "help": "a program's CPU time on the training set"},
     "--train": {**_FILES, "help": "your own training instances"},
@@ -82,6 +87,11 @@ COMMAND_HELP = {
     "eval": (
         "Score heuristics.",
         "task files --split --instances --test-sets --sandbox --timeout --set",
+    ),
+    "tune": (
+        "Improve the constants of a heuristic, with no generator.",
+        "task heuristic --max-evals --sandbox --timeout --train --test --test-sets --seed "
+        "--concurrency --set --engine",
     ),
     "new": ("Write a working, commented task file to start from.", "name"),
     "doctor": (

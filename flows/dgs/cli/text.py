@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from dgs import FileScore, Pages, RunSummary
+from dgs import FileScore, Pages, RunSummary, Tuned
 from dgs_core.export import format_score, in_words, score_rows
 from dgs_core.records import BUILT_IN
 from dgs_core.report.plain import printable
-from dgs_core.report.words import spend
+from dgs_core.report.words import DROPPED, spend
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
@@ -30,8 +30,12 @@ def describe_run(run: RunSummary, workspace: str | None) -> str:
         + (f", forked from {run.parent_run_id}" if run.parent_run_id else ""),
         f"{run.samples} of {run.budget} samples, {run.valid} valid"
         + (f" ({failures})" if failures else "")
+        + (f", {run.free_edits} free edits" if run.free_edits else "")
         + f", {run.evaluations:g} evaluations",
     ]
+    if run.dropped:
+        dropped = ", ".join(f"{count} {DROPPED[why]}" for why, count in run.dropped.items())
+        lines.append(f"Not evaluated in full: {dropped}")
     if run.generator != BUILT_IN:
         lines.append(f"{run.llm_calls} LLM calls, {spend(run.tokens, run.cost_usd)}")
         if run.tokens_at_most > (run.tokens or 0):
@@ -72,6 +76,30 @@ def _next_commands(run: RunSummary, workspace: str | None) -> list[str]:
         suggestions.insert(0, (f"resume {run.run_id}", remedy))
     suggestions.append(("ui", "the Prefect and MLflow pages"))
     return table([(command(words, workspace), f"# {why}") for words, why in suggestions], "  ")
+
+
+def describe_tuned(tuned: Tuned) -> str:
+    run, before = tuned.run, tuned.test_scores_before
+    tests = run.best.test_scores.items() if run.best else ()
+    scores = [
+        ("train", tuned.score, tuned.score_before),
+        *((n, s, before.get(n)) for n, s in tests),
+    ]
+    shown = [(name, format_score(now), format_score(then)) for name, now, then in scores]
+    lost = [
+        name for name, now, then in scores[1:] if then is not None and (now is None or now < then)
+    ]
+    lines = [
+        f"Run {run.run_id} tried {run.free_edits} versions in {tuned.evaluations:.4g} evaluations.",
+        f"File: {tuned.path}",
+        "",
+        *table([("Higher is better", "tuned", "before"), *shown], "  "),
+    ]
+    if tuned.score <= tuned.score_before:
+        lines += ["", "No version beat yours, so the file holds your own constants."]
+    elif lost:
+        lines += ["", f"Warning: your own version does better on {', '.join(lost)}."]
+    return "\n".join(lines)
 
 
 def list_runs(runs: Sequence[RunSummary]) -> str:

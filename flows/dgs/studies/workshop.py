@@ -11,7 +11,7 @@ from msgspec import Struct
 from dgs import launch
 from dgs.cluster import Reference, halted_when_cancelled, stronger_sandbox, task_digest
 from dgs.engines import Engine
-from dgs.equipment import Equipment
+from dgs.equipment import Equipment, settled
 from dgs.errors import RunFailed
 from dgs.launch import Facilities, Launch
 from dgs.progress import Progress
@@ -20,8 +20,10 @@ from dgs.studies.record import StudyFolder
 from dgs.studies.score_cache import ScoreCache
 from dgs_core.config import SandboxChoice, Settings
 from dgs_core.configure import values_of
+from dgs_core.encoders import BEHAVIOUR
 from dgs_core.errors import DgsError, InfrastructureError, InputError
 from dgs_core.keys import digest
+from dgs_core.methods import makes_edits, uses_encoder
 from dgs_core.protocols import Encoder
 from dgs_core.search.threads import Halt
 from dgs_core.secrets import scrub
@@ -117,7 +119,9 @@ class Workshop(Facilities):
     ) -> AbstractContextManager[Equipment]:
         if self._order:
             sandbox = stronger_sandbox(sandbox, self._order.reference.sandbox)
-        key = digest(task.source, settings.llm, settings.encoder)
+        settings = settled(settings, task)
+        is_probing = settings.encoder == BEHAVIOUR and uses_encoder(settings)
+        key = digest(task.source, settings.llm, settings.encoder, is_probing, makes_edits(settings))
         stack, equipment = self._warm.pop(key, None) or (ExitStack(), None)
         if equipment is None or sandbox not in ("auto", equipment.bench.sandbox.kind):
             stack.close()
@@ -128,7 +132,9 @@ class Workshop(Facilities):
             self._warm.pop(next(iter(self._warm)))[0].close()
         if self._order:
             self._order.reference.check_seed(equipment.seed_evaluation)
-        encoder = self._encoders.setdefault(settings.encoder, equipment.encoder)
+        # A model is loaded once for all tasks. Behaviour is each task's own.
+        shared = {} if settings.encoder == BEHAVIOUR else self._encoders
+        encoder = shared.setdefault(settings.encoder, equipment.encoder)
         return nullcontext(dataclasses.replace(equipment, encoder=encoder))
 
     def engine(

@@ -1,0 +1,105 @@
+"""The steps of `dgs-plus`. docs/dgs-plus.md explains them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dgs_core.methods.editor import Editor
+from dgs_core.methods.plus.guide import Guide
+from dgs_core.methods.plus.pace import Pace, pace_of
+from dgs_core.methods.plus.prompts import informed_prompt, repair_prompt
+from dgs_core.methods.plus.race import race_against
+from dgs_core.methods.plus.trial import Screen, ThriftyTrial
+from dgs_core.methods.selection import arrivals
+from dgs_core.operators import FREE_EDITS, REPAIR, operator_named
+from dgs_core.records import Action, Candidate
+from dgs_core.search.context import Context, Proposal
+
+_REPAIRABLE = ("exception", "illegal_answer")
+_FORECASTS_COMPARED = 40
+_FEWEST_FORECASTS = 5
+
+
+def dgs_plus(context: Context) -> Iterator[Proposal]:
+    return _Search(context).run()
+
+
+class _Search:
+    def __init__(self, context: Context) -> None:
+        self._context, self._archive = context, context.archive
+        self._guide, self._editor = Guide(context), Editor(context)
+        self._arrivals = arrivals(context)
+        self._repairs = 0
+
+    def run(self) -> Iterator[Proposal]:
+        while (pace := pace_of(self._context)) and (proposal := self._propose(pace)):
+            yield proposal
+
+    def _propose(self, pace: Pace) -> Proposal | None:
+        context, search = self._context, self._context.settings.search
+        pool = self._archive.pool(search.pool_size)
+        race = race_against(context, pool[0]) if pool else None
+        unscreened = ThriftyTrial(None, race)
+        if (broken := self._worth_a_repair()) and pace.samples:
+            self._repairs += 1
+            prompt = repair_prompt(context, broken)
+            return Proposal(Action(REPAIR, (broken.id,)), prompt, trial=unscreened)
+        if not pool or (context.samples < search.initial and pace.samples):
+            return Proposal(Action("i1"), trial=unscreened) if pace.samples else None
+
+        wants_a_sample = context.random("kind").random() < pace.chance_of_a_sample
+        actions = [] if wants_a_sample else self._edits(pool)
+        actions = actions or (self._samples(pool) if pace.samples else [])
+        if not actions:
+            return Proposal(Action("i1"), trial=unscreened) if pace.samples else None
+        self._guide.update(pool)
+        action = self._guide.choose(pool, actions)
+        trial = ThriftyTrial(self._screen(pace), race)
+        if action.operator in FREE_EDITS:
+            return replace(self._editor.propose(action.operator, action.parents[0]), trial=trial)
+        return Proposal(action, informed_prompt(context, action), trial=trial)
+
+    def _edits(self, pool: tuple[str, ...]) -> list[Action]:
+        return [
+            Action(operator, (parent,))
+            for operator in self._context.settings.search.edits
+            for parent in pool
+            if self._editor.can_apply(operator, parent)
+        ]
+
+    def _samples(self, pool: tuple[str, ...]) -> list[Action]:
+        """The surrogates judge a child by its first parent, so any others are drawn by lot."""
+        random, actions = self._context.random("partners"), list[Action]()
+        for name in self._context.settings.search.operators:
+            operator = operator_named(name)
+            if operator.along_path:
+                actions += (a for a in self._archive.actions(pool, [name]) if a.parents[0] in pool)
+                continue
+            for place, parent in enumerate(pool[: len(pool) - operator.arity + 1]):
+                others = sorted(random.sample(range(place + 1, len(pool)), operator.arity - 1))
+                actions.append(Action(name, (parent, *(pool[other] for other in others))))
+        return actions
+
+    def _screen(self, pace: Pace) -> Screen | None:
+        """Only behaviour is trusted to turn a program away. Its text says too little."""
+        if not self._context.task.probe_share:
+            return None
+        latest = (child.evaluation for child in self._archive.candidates[-_FORECASTS_COMPARED:])
+        forecasts = [e.forecast for e in latest if e and e.forecast is not None]
+        is_needed = pace.pass_rate < 1 and len(forecasts) >= _FEWEST_FORECASTS
+        least = float(np.quantile(forecasts, 1 - pace.pass_rate)) if is_needed else None
+        return Screen(self._guide.version, self._guide.utility, least)
+
+    def _worth_a_repair(self) -> Candidate | None:
+        """The newest sample that ran into an error. A repair is not repaired again."""
+        settings, new = self._context.settings, self._arrivals()
+        if not settings.llm.model or self._repairs + 1 > settings.search.repairs * settings.budget:
+            return None
+        broken = (
+            child
+            for child in reversed(new)
+            if child.sample is not None and child.program and child.action.operator != REPAIR
+            if child.failure and child.failure.kind in _REPAIRABLE
+        )
+        return next(broken, None)

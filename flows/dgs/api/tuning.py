@@ -1,0 +1,105 @@
+"""`tune`: better constants for a heuristic of your own, with no generator."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from dgs.api.searching import given_values, launch_of
+from dgs.attending import attended
+from dgs.progress import Progress
+from dgs_core.config import SandboxChoice, TestSets
+from dgs_core.errors import InputError
+from dgs_core.records import Failure, Program, TaskBrief
+from dgs_core.store.workspace import StrPath, Workspace
+from dgs_core.summary import RunSummary
+from dgs_core.text_files import read_text
+
+_USUAL_EVALUATIONS = 100
+
+
+class Tuned(Struct, frozen=True):
+    """`path` holds the best version, which is the given one if none beat it.
+
+    Attributes:
+        evaluations: All that were spent, the given file's own included.
+        test_scores_before: The given file's, to compare with those of `run.best`.
+    """
+
+    score_before: float
+    score: float
+    evaluations: float
+    path: str
+    test_scores_before: dict[str, float | None]
+    run: RunSummary
+
+
+@attended
+def tune(
+    task: StrPath,
+    heuristic: StrPath,
+    *,
+    max_evals: float | None = None,
+    sandbox: SandboxChoice | None = None,
+    timeout: float | None = None,
+    train: Sequence[StrPath] | None = None,
+    test: Sequence[StrPath] | None = None,
+    test_sets: TestSets | None = None,
+    seed: int | None = None,
+    concurrency: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    engine: str | None = None,
+    workspace: StrPath | None = None,
+    progress: Progress | None = None,
+) -> Tuned:
+    """Search the numbers in a file, which is left as it is. By default, for 100 evaluations.
+
+    Raises:
+        InputError: The file is no heuristic for the task, or has no number that may move.
+    """
+    from dgs.launch import start
+    from dgs_core.configure import to_settings
+
+    values = {"max_evals": _USUAL_EVALUATIONS} | given_values(
+        set,
+        task=os.fspath(task),
+        max_evals=max_evals,
+        sandbox=sandbox,
+        timeout=timeout,
+        train=train,
+        test=test,
+        test_sets=test_sets,
+        seed=seed,
+        concurrency=concurrency,
+    )
+    if idle := [name for name in values if name in ("method", "budget") or name.startswith("llm.")]:
+        raise InputError(f"{idle[0]} has no effect on tuning, which asks no generator.")
+    settings, text = (
+        to_settings(values | {"method": "tune", "budget": 1}),
+        read_text(Path(heuristic)),
+    )
+    launch = launch_of(values, workspace, progress, engine or "inline", None)
+    run = start(settings, launch, given=lambda brief: _tunable(text, heuristic, brief))
+    history = Workspace(workspace).run_folder(run.run_id).history()
+    (first,) = history.committed[0].candidates
+    assert run.best and run.best.path and first.score is not None, "or the run has failed"
+    before = {name: result.score for name, result in history.tested[first.id].items()}
+    return Tuned(first.score, run.best.score, run.evaluations, run.best.path, before, run)
+
+
+def _tunable(text: str, file: StrPath, brief: TaskBrief) -> Program:
+    from dgs_core.edits.constants import constants_of
+    from dgs_core.export import without_header
+    from dgs_core.extraction import complete_program
+
+    program = complete_program(without_header(text), brief)
+    if isinstance(program, Failure):
+        raise InputError(f"{file}: {program.message}")
+    if not constants_of(program.code):
+        raise InputError(
+            f"{file} has no number to tune. Indices, tolerances, 0 and 1 stay as they are: "
+            "write a weight that may move as 1.0."
+        )
+    return Program(program.code, f"{Path(file).name}, with its constants tuned.")
