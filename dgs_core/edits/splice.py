@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from random import Random
 from textwrap import indent
 
-from dgs_core.edits.source import Replacement, Source, source_of
+from dgs_core.edits.source import Replacement, source_of
 from dgs_core.edits.sums import Sum, function_in, product_text, sum_without, sums_of
 from dgs_core.edits.transplant import Scope, Transplant, Untransplantable, free_names
 
@@ -20,9 +20,7 @@ def splice(random: Random, host: str, donor: str, function_name: str) -> tuple[s
     places, supplies = sums_of(host, function_name), sums_of(donor, function_name)
     for _ in range(_ATTEMPTS if places and supplies else 0):
         try:
-            return _graft(
-                random, host, _draw(random, places), donor, _draw(random, supplies), function_name
-            )
+            return _graft(random, _draw(random, places), _draw(random, supplies), function_name)
         except Untransplantable:
             continue
     return None
@@ -33,7 +31,8 @@ def prune(random: Random, code: str, function_name: str) -> tuple[str, str] | No
     places = [total for total in sums_of(code, function_name) if len(total.terms) > 1]
     if not places:
         return None
-    source, total = source_of(code), _draw(random, places)
+    total = _draw(random, places)
+    source = total.source
     dropped = random.choice(total.terms[1:])
     child = source.edited([Replacement(*source.span(total.node), sum_without(total, dropped))])
     return _without_unused(child, free_names(dropped.node), function_name), ast.unparse(
@@ -45,19 +44,17 @@ def _draw(random: Random, sums: Sequence[Sum]) -> Sum:
     return random.choices(sums, [total.promise for total in sums])[0]
 
 
-def _scope(source: Source, total: Sum, function_name: str) -> tuple[ast.FunctionDef, Scope]:
-    function = function_in(source.tree, function_name)
+def _scope(total: Sum, function_name: str) -> tuple[ast.FunctionDef, Scope]:
+    function = function_in(total.source.tree, function_name)
     assert function, "it holds the sum"
-    return function, Scope(source, function, total.statement)
+    return function, Scope(total.source, function, total.statement)
 
 
-def _graft(
-    random: Random, host: str, place: Sum, donor: str, supply: Sum, function_name: str
-) -> tuple[str, str]:
-    source, term = source_of(host), random.choice(supply.terms)
+def _graft(random: Random, place: Sum, supply: Sum, function_name: str) -> tuple[str, str]:
+    source, term = place.source, random.choice(supply.terms)
     margin = source.indentation(place.statement)
-    function, scope = _scope(source, place, function_name)
-    transplant = Transplant(_scope(source_of(donor), supply, function_name)[1], scope)
+    function, scope = _scope(place, function_name)
+    transplant = Transplant(_scope(supply, function_name)[1], scope)
     factors = [transplant.carried(factor) for factor in term.factors]
     present = [list(map(ast.dump, other.factors)) for other in place.terms]
     if margin is None or not factors or not term.weight or list(map(ast.dump, factors)) in present:

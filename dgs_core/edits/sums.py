@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from dgs_core.edits.source import literal, source_of
+from dgs_core.edits.source import Source, literal, source_of
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
 
@@ -33,6 +33,7 @@ class Sum:
         promise: How likely it is to be the program's score, rather than a step towards it.
     """
 
+    source: Source
     statement: ast.stmt
     node: ast.expr
     terms: tuple[Term, ...]
@@ -66,7 +67,7 @@ def sums_of(code: str, function_name: str) -> tuple[Sum, ...]:
     weighted = [sum(term.is_weighted for term in terms) for *_, terms in found]
     promises = [count * count for count in weighted] if any(weighted) else None
     promises = promises or [4.0**place for place in range(1 - len(found), 1)]
-    return tuple(Sum(*each, p) for each, p in zip(found, promises, strict=True) if p)
+    return tuple(Sum(source, *each, p) for each, p in zip(found, promises, strict=True) if p)
 
 
 def _terms(node: ast.expr, is_subtracted: bool) -> Iterator[Term]:
