@@ -6,12 +6,14 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from subprocess import CalledProcessError
+from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pytest
 
 import dgs
+from dgs_core.operators import OPERATORS
 from support.endpoint import ScriptedEndpoint
 from support.manual import ROOT, Example, Reader, echo_template, examples, tokens
 from support.other_tools import LLM4AD, OPENEVOLVE, folder_of
@@ -114,7 +116,8 @@ def completed(example):
 def reader(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files_that_pages_mention()
-    with ScriptedEndpoint(echo_template) as endpoint:
+    # One example registers an operator, which later tests must not find.
+    with ScriptedEndpoint(echo_template) as endpoint, patch.dict(OPERATORS):
         yield Reader(endpoint, monkeypatch)
 
 
