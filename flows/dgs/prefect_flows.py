@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from uuid import UUID
 
@@ -17,6 +18,7 @@ from dgs.engines import Search
 from dgs.executor import PrefectExecutor
 from dgs.progress import Progress
 from dgs_core.errors import InfrastructureError
+from dgs_core.search.threads import in_background
 from dgs_core.secrets import reason_of
 from dgs_core.stages import STAGE_NAMES
 from dgs_core.store.history import History
@@ -117,7 +119,9 @@ def mark_if_killed(flow_run_id: str | None) -> None:
 def _wait_for_task_runs(flow_run_id: str) -> None:
     """Task runs reach the server as events. A server stopped too early would lose the last."""
     # The worker is tied to one server, and the next run of this process may use another.
-    EventsWorker.drain_all(timeout=_SECONDS_FOR_LAST_EVENTS, at_exit=False)
+    drain = partial(EventsWorker.drain_all, timeout=_SECONDS_FOR_LAST_EVENTS, at_exit=False)
+    # In a thread, since it only returns a coroutine where a notebook's loop is running.
+    in_background(drain).result()
     unfinished = {
         "flow_runs": {"id": {"any_": [flow_run_id]}},
         "task_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}},

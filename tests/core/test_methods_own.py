@@ -48,14 +48,14 @@ def test_a_method_from_a_file_runs_resumes_and_replays_while_the_file_stays(task
 
 
 def test_a_file_gives_dgs_an_operator(task_file, tmp_path):
-    method, operators = f"{example(tmp_path, 'simpler.py')}:dgs", {"operators": ["prune"]}
+    method, operators = f"{example(tmp_path, 'simpler.py')}:dgs", {"operators": ["simplify"]}
     with ScriptedEndpoint(lambda index, _: reply(index)) as endpoint:
         options = paid(endpoint, method=method, budget=8, set=operators, workspace=tmp_path)
         run = dgs.run(task_file, **options)
     _, action, prompt, *_ = course(tmp_path, run.run_id)[-1]
-    assert action.operator == "prune" and "\n\nRemove the parts of this heuristic" in prompt
-    assert stand_in("prune") == "m2"
-    del OPERATORS["prune"]
+    assert action.operator == "simplify" and "\n\nRemove the parts of this heuristic" in prompt
+    assert stand_in("simplify") == "m2"
+    del OPERATORS["simplify"]
     assert dgs.replay(run.run_id, workspace=tmp_path).identical
 
 

@@ -158,6 +158,8 @@ async def _run_firings(schedule: Schedule, announce: Callable[[], None]) -> None
                 await client.pause_deployment(deployment_id)
             if runner.started:
                 await runner.astop()
+            else:
+                serving.cancel()
             await asyncio.wait([serving])
 
 
