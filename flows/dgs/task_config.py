@@ -15,15 +15,14 @@ _OF_THE_ENDPOINT = ("llm.model", "llm.base_url")
 
 
 def with_task_config(values: Values) -> Values:
-    """A folder may be a stranger's, so its endpoint is used only if the user names its models."""
+    """A folder may be a stranger's, and list any model: only `--llm config` takes its endpoint."""
     suggested = suggested_settings(values["task"])
     asked, offered = values.get("llm.model"), suggested.llm.get("llm.model")
     if asked == CONFIG:
         if not offered:
             raise InputError(f"--llm {CONFIG} needs a task whose config.yaml names a model.")
         return suggested.values | suggested.llm | values | {"llm.model": offered}
-    is_offered = isinstance(asked, str) and offered and _names(asked) <= _names(offered)
-    llm = {k: v for k, v in suggested.llm.items() if is_offered or k not in _OF_THE_ENDPOINT}
+    llm = {k: v for k, v in suggested.llm.items() if k not in _OF_THE_ENDPOINT}
     return suggested.values | (llm if asked else {}) | values
 
 
@@ -43,6 +42,9 @@ def announce(task: Task, settings: Settings, seed: Evaluation, progress: Progres
         progress.warn(f"These settings of the task are ignored: {', '.join(ignored)}.")
     if (offered := suggested.llm.get("llm.model")) and not settings.llm.model:
         progress.warn(f"The task's models, {offered}, are asked only with --llm {CONFIG}.")
+    url = suggested.llm.get("llm.base_url")
+    if url and settings.llm.model and redact_url(url) != settings.llm.base_url:
+        progress.warn(f"The task's endpoint, {redact_url(url)}, is used only with --llm {CONFIG}.")
     if seed.failure:
         progress.warn(f"The task's template has no score. {seed.failure.message}")
 

@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 import dgs
+from dgs.task_config import with_task_config
 from support.endpoint import ScriptedEndpoint, status
 from support.other_tools import KEY, OPENEVOLVE, folder_of
 from support.runs import SANDBOX, files_holding, history
@@ -45,13 +46,15 @@ def test_llm_config_uses_the_files_models_endpoint_key_and_budget(tmp_path, work
     assert any("ignored" in text and "checkpoint_interval" in text for text in said)
 
 
-def test_another_model_gets_neither_the_files_endpoint_nor_its_key(
-    tmp_path, workspace, monkeypatch
+@pytest.mark.parametrize("model", ["mine", "small"], ids=["another", "one that the file lists"])
+def test_a_named_model_gets_neither_the_files_endpoint_nor_its_key(
+    tmp_path, workspace, monkeypatch, model
 ):
     monkeypatch.setenv("OPENAI_API_KEY", OWN_KEY)
     with ScriptedEndpoint(lambda *_: status(500)) as theirs, ScriptedEndpoint(echo) as ours:
         monkeypatch.setenv("OPENAI_BASE_URL", ours.url)
-        summary, _ = run(folder_for(theirs, tmp_path), workspace, llm="mine", budget=2)
+        summary, said = run(folder_for(theirs, tmp_path), workspace, llm=model, budget=2)
+    assert any(theirs.url in text and "--llm config" in text for text in said)
     assert (theirs.calls, keys_sent(ours)) == ([], {OWN_KEY})
     settings = history(workspace, summary.run_id).settings
     assert (settings.budget, settings.llm.temperature) == (2, 0.6)
@@ -66,3 +69,9 @@ def test_the_files_key_does_not_follow_its_model_to_another_endpoint(tmp_path, w
 def test_llm_config_on_a_task_without_one_is_refused(task_file, workspace):
     with pytest.raises(dgs.InputError, match="names a model"):
         run(task_file, workspace, llm="config")
+
+
+def test_the_files_endpoint_is_not_taken_where_the_user_has_named_none(tmp_path):
+    with ScriptedEndpoint(echo) as theirs:
+        given = {"task": folder_for(theirs, tmp_path), "llm.model": "small"}
+        assert "llm.base_url" not in with_task_config(given)
