@@ -201,6 +201,7 @@ class TaskFile:
         return all(name.isidentifier() for name in packages)  # not so in an environment
 
     def _loaded_siblings(self) -> dict[str, ModuleType]:
+        """Those from this folder, and the user's others that would be imported in their place."""
         beside = {entry.name.partition(".")[0] for entry in self.folder.iterdir()}
         found = {}
         for name, module in sys.modules.copy().items():
@@ -208,9 +209,14 @@ class TaskFile:
             if top in beside and top not in ("__main__", "dgs", "dgs_core", "dgs_evaluators"):
                 origin = getattr(module, "__file__", None)
                 places = [origin] if origin else list(getattr(module, "__path__", ()))
-                if any(self.holds(Path(place)) for place in places):
+                if any(self.holds(Path(p)) or self._is_namesake(top, Path(p)) for p in places):
                     found[name] = module
         return found
+
+    def _is_namesake(self, top: str, place: Path) -> bool:
+        if top in sys.stdlib_module_names or any(p.endswith("-packages") for p in place.parts):
+            return False
+        return any((self.folder / file).is_file() for file in (f"{top}.py", f"{top}/__init__.py"))
 
     @contextmanager
     def _importable(self) -> Iterator[None]:

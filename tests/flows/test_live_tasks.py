@@ -188,6 +188,37 @@ def test_a_written_task_scores_as_the_live_objects_do(tmp_path, case):
     assert seed.instance_scores == tuple(live["scores"])
 
 
+def test_a_rule_and_its_data_can_come_from_a_module_that_the_script_has_imported(tmp_path):
+    write(tmp_path, "fee.txt", "7")
+    module = """
+        from pathlib import Path
+        FEE = int((Path(__file__).parent / "fee.txt").read_text())
+        def rule(x):
+            return 3 * x
+        def evaluate(heuristic, x):
+            return heuristic(x) + FEE
+    """
+    write(tmp_path, "depot_rules.py", dedent(module))
+    try:
+        task = execute(tmp_path, "from depot_rules import evaluate, rule")["task"]
+        assert dgs.eval(task, sandbox=SANDBOX)[0].instance_scores == (10, 13)
+        assert sys.modules["depot_rules"].__file__ == str(tmp_path / "depot_rules.py")
+    finally:
+        del sys.modules["depot_rules"]
+
+
+def test_a_task_file_gets_its_own_sibling_and_not_the_scripts_of_that_name(tmp_path):
+    write(tmp_path, "depot_sizes.py", "SIZE = 1\n")
+    write(tmp_path / "site", "depot_sizes.py", "SIZE = 5\n")
+    parts = "from depot_sizes import SIZE\nHEURISTIC = rule\ninstances = lambda split: [SIZE]\n"
+    task = write(tmp_path / "site", "task.py", '"Rate."\n' + HEAD + parts)
+    try:
+        execute(tmp_path, "import depot_sizes", "")
+        assert dgs.eval(task, sandbox=SANDBOX)[0].score == 10
+    finally:
+        del sys.modules["depot_sizes"]
+
+
 @pytest.mark.parametrize("body", FAULTS)
 def test_what_cannot_be_a_task_is_refused_with_its_line(tmp_path, body):
     line, message = FAULTS[body]

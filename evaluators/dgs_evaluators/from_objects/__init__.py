@@ -13,7 +13,7 @@ from dgs_core.errors import InputError
 from dgs_core.keys import digest
 from dgs_core.store.files import write_atomically
 from dgs_evaluators.from_objects.definitions import Definitions
-from dgs_evaluators.from_objects.local_modules import imported, local_files
+from dgs_evaluators.from_objects.local_modules import copy_of, imported, local_files
 from dgs_evaluators.from_objects.places import remember
 from dgs_evaluators.from_objects.statements import in_running_order
 from dgs_evaluators.from_objects.values import (
@@ -64,7 +64,7 @@ def write_task(
         raise InputError(
             f"{copied['task.py']}: a module named task cannot go with a task. Rename it."
         )
-    files |= {file: path.read_bytes() for file, path in copied.items()}
+    files |= {file: copy_of(path) for file, path in copied.items()}
 
     hashes = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
     folder = home / digest(hashes)[:12] / name

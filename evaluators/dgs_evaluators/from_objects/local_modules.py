@@ -1,10 +1,14 @@
 """The user's own modules, which a later process could not import, and so go with the task."""
 
 import ast
+import io
 import sys
+import tokenize
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
+from typing import cast
 
 _OURS = ("dgs", "dgs_core", "dgs_evaluators", "dgs_mlflow")
 
@@ -38,6 +42,22 @@ def local_files(modules: Iterable[str]) -> dict[str, Path]:
                 files[relative.as_posix()] = path
                 waiting += imported(path.read_bytes())
     return dict(sorted(files.items()))
+
+
+def copy_of(path: Path) -> bytes:
+    """Its `__file__` stays the original's, beside which the user's data lie."""
+    source = path.read_bytes()
+    # There it serves to find other modules, and those have to be the copies.
+    if b"__file__" not in source or b"sys.path" in source:
+        return source
+    try:
+        tokens = list(tokenize.tokenize(io.BytesIO(source).readline))
+    except (SyntaxError, tokenize.TokenError, ValueError):
+        return source
+    for place, (before, token) in enumerate(pairwise(tokens.copy()), 1):
+        if token.string == "__file__" and before.string != ".":
+            tokens[place] = token._replace(string=ascii(str(path)))
+    return cast(bytes, tokenize.untokenize(tokens))
 
 
 def imported(source: str | bytes) -> Iterator[str]:
