@@ -14,7 +14,7 @@ from dgs_core.store.journal import Entry, JournalReader, create_journal
 from dgs_core.store.workspace import Workspace
 from support.endpoint import ScriptedEndpoint
 from support.reports import chromium, opened
-from support.runs import TASK, history, paid, reply
+from support.runs import TASK, history, paid, quick, reply
 
 expect.set_options(timeout=90_000)
 DRAWN = (
@@ -181,3 +181,17 @@ def test_two_thousand_samples_stay_small_and_can_be_narrowed_down(browser, searc
             target_position={"x": 400, "y": 99},
         )
         assert 80 < int(shown.text_content().split()[1]) < 100
+
+
+def test_every_operator_of_dgs_plus_has_a_colour_of_its_own(browser, task_file, tmp_path):
+    run = dgs.run(
+        task_file, **quick(method="dgs-plus", budget=16, max_evals=30), workspace=tmp_path
+    )
+    with opened(browser, dgs.report(run, workspace=tmp_path)) as page:
+        marks = page.locator("b", has_text="●")
+        expect(marks.first).to_be_visible()
+        pairs = marks.evaluate_all(
+            "all => all.map(b => [b.textContent, getComputedStyle(b).color])"
+        )
+    colours = dict(pairs)
+    assert len(set(colours.values())) == len(colours) > 8

@@ -63,11 +63,11 @@ class Lineage {
     // The built-in operators have the colours that they have in a study's figures.
     const used = new Set(nodes.map((node) => node.operator));
     const usual = ["i1", "m1", "m2", "e1", "e2", "s1", "start", "seed"];
-    const spare = usual.map((_, place) => place).filter((place) => !used.has(usual[place]));
+    const spare = [...Array(11).keys()].filter((place) => !used.has(usual[place]));
     const others = [...used].filter((name) => !usual.includes(name));
     const colours = [
       ...usual.map((name, place) => [name, `c${place}`]),
-      ...others.map((name, place) => [name, `c${spare[place] ?? 7 - (place % 8)}`]),
+      ...others.map((name, place) => [name, `c${spare[place % spare.length]}`]),
     ];
     this.colours = new Map(colours.filter(([name]) => used.has(name)));
     let best = -Infinity;
