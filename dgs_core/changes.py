@@ -160,7 +160,10 @@ def forked_epoch(parent: History, fork: Fork, changes: Values) -> Epoch:
             f"Say where {settings.llm.model} is served, so that your key goes nowhere else: "
             f"--base-url {settings.llm.base_url} if that is still the place."
         )
-    if settings.budget <= (samples := parent.samples_before(fork.step)) - makes_edits(settings):
+    # Free edits can go on without a sample, but a decision that is kept may need one.
+    samples = parent.samples_before(fork.step)
+    needed = parent.samples_before(fork.step + keeps_decision)
+    if settings.budget < (needed if makes_edits(settings) else samples + 1):
         raise InputError(
             f"A budget of {settings.budget} leaves nothing to do after the first {samples} "
             "samples. Raise it with --budget."

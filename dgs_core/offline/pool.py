@@ -134,7 +134,7 @@ class Sources:
             )
         self._runs.append(run.history)
         self.names.append(run.history.run_id)
-        self.trusted &= run.folder is not None and not run.history.has_used_an_llm
+        self.trusted &= run.folder is not None and run.history.is_trusted
 
     def _read(self, conditions: Conditions) -> Iterator[Member | LeftOut]:
         for history in self._runs:

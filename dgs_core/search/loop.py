@@ -54,13 +54,17 @@ class SearchLoop:
             context.step = step
             settings = self._history.settings_at(step, ENCODE.name)
             # Asking for a proposal may cost auxiliary calls, so one that cannot be used is not had.
-            if context.samples >= settings.budget and not makes_edits(settings):
+            # The step's latest budget: a resume may have changed it while the step was under way.
+            is_spent = context.samples >= self._history.settings_at(step, EVALUATE.name).budget
+            if is_spent and (not makes_edits(settings) or self._history.start_at(step)):
                 break
             while len(context.window) >= settings.concurrency:
                 context.commit_oldest()
             if settings.max_evals is not None and not self._can_evaluate(settings.max_evals):
                 return f"All {settings.max_evals:g} evaluations are spent."
-            if (proposal := next(self._proposals, None)) is None:
+            proposal = next(self._proposals, None)
+            # A resumed step may hold a choice that was made under a larger budget.
+            if proposal is None or (is_spent and proposal.action.operator not in FREE_EDITS):
                 break
             decided = self._decide(step, proposal)
             context.window.append(self._start(decided, proposal))

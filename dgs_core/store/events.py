@@ -32,6 +32,7 @@ class TaskRecord(Struct, frozen=True):
         instances: The digest of the training set, and of each test file.
         weights: Each training instance's weight in the score.
         instance_shares: What each costs, as a share of an evaluation, if the method needs to know.
+            Empty too where the instances cannot be scored apart.
         probe_share: Likewise, what the encoder takes to see a program's behaviour.
     """
 

@@ -76,6 +76,11 @@ class History:
         return any(epoch.settings.llm.model for epoch in self.epochs)
 
     @property
+    def is_trusted(self) -> bool:
+        """Whether every program is the task's or the built-in generator's. A tuned file is not."""
+        return not self.has_used_an_llm and self.settings.method != "tune"
+
+    @property
     def own_start(self) -> tuple[int, int]:
         """The moment before which everything is a parent run's."""
         forks = self.started.forks

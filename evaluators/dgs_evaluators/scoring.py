@@ -97,6 +97,16 @@ class TaskEvaluator:
             for start in self._task.starts
         ]
 
+    def keeps_instances_apart(self, seed: Evaluation) -> bool:
+        """Whether the seed's scores are the same when half of the instances are left out."""
+        count = len(self._instances)
+        if self._task.file.built_in or count == 1:
+            return True
+        halves = (self.evaluate(self._task.brief.template, range(i, count, 2)) for i in (0, 1))
+        return all(
+            half.instance_scores == seed.instance_scores[i::2] for i, half in enumerate(halves)
+        )
+
     def picture(self, code: str) -> bytes | None:
         """A PNG of the program's solution of the first instance.
 

@@ -70,6 +70,8 @@ class Equipment:
     test_files: list[InstanceSet]
     # The seed's on each training instance, where parts of an evaluation have to be priced.
     calls: Sequence[int] = ()
+    # A score that depends on the other instances cannot be put together from parts.
+    can_split: bool = True
 
     def task_record(self, blobs: Blobs) -> TaskRecord:
         task = self.bench.task
@@ -80,7 +82,7 @@ class Equipment:
             sources,
             _instance_digests(task, self.test_files),
             self.evaluator.weights,
-            tuple(count / whole for count in self.calls),
+            tuple(count / whole for count in self.calls) if self.can_split else (),
             getattr(self.encoder, "share", 0.0),
         )
 
@@ -123,7 +125,10 @@ def equip(
         if endpoint and uses_encoder(settings) and not encoder.is_at_hand:
             # A download may fail, and that should show before anything is bought.
             encoder.load()
-        yield Equipment(bench, evaluator, seed_evaluation, generator, encoder, test_files, calls)
+        can_split = not makes_edits(settings) or evaluator.keeps_instances_apart(seed_evaluation)
+        yield Equipment(
+            bench, evaluator, seed_evaluation, generator, encoder, test_files, calls, can_split
+        )
 
 
 @contextmanager
@@ -148,7 +153,7 @@ def bench_for_replay(
     )
     check_unchanged(run.history.started.task, task, run.blobs)
     choice = sandbox or (settings.sandbox if is_own else "auto")
-    with open_bench(task, choice, trusted=is_own and not run.history.has_used_an_llm) as bench:
+    with open_bench(task, choice, trusted=is_own and run.history.is_trusted) as bench:
         yield bench
 
 

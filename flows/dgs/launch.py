@@ -105,6 +105,11 @@ def start(
         task, settings, launch.base_url, settings.sandbox, trusted=trusted
     ) as equipment:
         announce(task, settings, equipment.seed_evaluation, launch.progress)
+        if not equipment.can_split:
+            launch.progress.warn(
+                "The seed's score on an instance changes when others are left out, so every "
+                "program is evaluated in full. Keep no state between instances."
+            )
         record = equipment.task_record(launch.workspace.blobs)
         record = replace(record, brief=replace(record.brief, starts=starts))
         epochs = (Epoch(0, ENCODE.name, settings),)
@@ -169,7 +174,7 @@ def _equip_again(
     launch.progress.phase(_CHECKING)
     task, recorded = launch.facilities.task(settings), history.started.task
     check_unchanged(recorded, task, launch.workspace.blobs)
-    trusted = not settings.llm.model and not history.has_used_an_llm
+    trusted = not settings.llm.model and history.is_trusted
     equipment = stack.enter_context(
         launch.facilities.equip(task, settings, launch.base_url, sandbox, trusted=trusted)
     )

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 import dgs
+from dgs_core.errors import InfrastructureError
 from dgs_core.operators import FREE_EDITS
-from dgs_core.stages import STAGE_NAMES
+from dgs_core.stages import SCORE_ACTIONS, STAGE_NAMES
+from dgs_evaluators import sandboxes
 from support.cli import dgs_cli
 from support.endpoint import ScriptedEndpoint
 from support.runs import SANDBOX, TASK, course, history, paid, reply
@@ -101,6 +103,41 @@ def test_a_fork_goes_on_as_its_parent_did_and_a_run_can_be_extended(finished):
     longer = dgs.resume(fork, budget=24, max_evals=48, workspace=workspace)
     assert 43 < longer.evaluations <= 48
     assert dgs.replay(longer, workspace=workspace).identical
+
+
+def test_a_fork_that_keeps_a_sample_needs_the_budget_for_it(finished):
+    workspace, run = finished
+    with pytest.raises(dgs.InputError, match="Raise it with --budget"):
+        dgs.rerun(run, from_step=4, stage="generate", budget=4, workspace=workspace)
+
+
+def test_a_sample_that_was_chosen_before_a_kill_yields_to_a_lower_budget(
+    finished, task_file, workspace
+):
+    whole = history(finished[0], finished[1].run_id)
+    step = next(c.step for c in whole.candidates.values() if c.action.parents and c.sample == 0)
+    command = ["run", task_file, "--method", "dgs-plus", "--sandbox", SANDBOX, "--engine", "inline"]
+    command += ["--workspace", workspace, "--set", "initial=6", "budget=20", "max_evals=40"]
+    done = dgs_cli(
+        *(SCORE_ACTIONS.name, step, "after", *command),
+        module="support.killed_dgs",
+        env={"PYTHONPATH": str(Path(__file__).parents[1])},
+    )
+    assert done.status == -signal.SIGKILL
+    begun = whole.samples_before(step)
+    assert dgs.resume("latest", budget=begun, workspace=workspace).samples == begun
+
+
+def test_a_task_that_keeps_state_between_instances_is_not_raced(tmp_path, workspace):
+    task = tmp_path / "carried.py"
+    stateful = "SEEN.append(cost)\n    return -cost * len(SEEN)"
+    task.write_text(TASK.replace("return -cost", stateful) + "SEEN = []\n")
+    with pytest.warns(UserWarning, match="evaluated in full"):
+        run = dgs.run(task, **plus(workspace, budget=10, max_evals=16))
+    assert "raced" not in run.dropped
+    assert dgs.eval(task, run.best.path, sandbox=SANDBOX)[0].score == run.best.score
+    check = dgs.doctor(task, sandbox=SANDBOX, encoder="ngrams")["repeatable"]
+    assert check.status == "warning" and "which other instances" in check.message
 
 
 @pytest.mark.parametrize("concurrency", [1, 3])
@@ -209,3 +246,18 @@ def test_prefect_gives_the_same_run_and_mlflow_mirrors_it(task_file, served_work
     ]
     assert last.mlflow
     assert set(STAGE_NAMES) - {"evaluate"} <= set(last.prefect)
+
+
+def test_a_fork_of_a_tuned_file_does_not_run_it_unconfined(task_file, tmp_path, monkeypatch):
+    (given := tmp_path / "given.py").write_text(reply(1).split("```")[1].removeprefix("python"))
+    tuned = dgs.tune(task_file, given, max_evals=3, workspace=tmp_path)
+    works = sandboxes._open
+
+    def only_unconfined(kind, libraries):
+        if kind != "none":
+            raise InfrastructureError("It is gone.")
+        return works(kind, libraries)
+
+    monkeypatch.setattr(sandboxes, "_open", only_unconfined)
+    with pytest.raises(dgs.InputError, match="No sandbox is available"):
+        dgs.rerun(tuned.run, from_step=1, workspace=tmp_path)

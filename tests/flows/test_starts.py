@@ -55,3 +55,12 @@ def test_valid_starts_do_not_hide_a_model_that_writes_nothing_valid(task, worksp
     ):
         dgs.run(task, **paid(endpoint, budget=50, method="iid", workspace=workspace))
     assert len(endpoint.requests) == 10
+
+
+@pytest.mark.parametrize("method", ["dgs-plus", "eoh-edits"])
+def test_more_starts_than_samples_do_not_break_the_budget(task, workspace, method):
+    task.write_text(task.read_text().replace("[shortest, densest]", "[densest, shortest]"))
+    with ScriptedEndpoint(lambda index, _: reply(index)) as endpoint:
+        options = paid(endpoint, method=method, budget=1, max_evals=15, workspace=workspace)
+        run = dgs.run(task, **options)
+    assert (run.status, run.samples, endpoint.requests) == ("finished", 1, [])

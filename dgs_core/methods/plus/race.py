@@ -96,7 +96,7 @@ def race_against(context: Context, rival: str) -> Race | None:
     """None where there is nothing to save, or too little known to judge by."""
     archive, task, risk = context.archive, context.task, context.settings.search.race_risk
     recent = archive.instance_scores(_MOST_TO_LEARN_FROM)
-    if not risk or len(task.weights) == 1 or len(recent) < _FEWEST_TO_LEARN_FROM:
+    if not risk or len(task.instance_shares) < 2 or len(recent) < _FEWEST_TO_LEARN_FROM:
         return None
     target = archive.scores_of(rival)
     leads = (np.array(recent) - target) * task.weights

@@ -91,7 +91,13 @@ def check_repeatable(checkup: Checkup, subject: Subject, test_sets: Sequence[Ins
                     f"{scorer}: {_both(subject.seed, again)} once the task was loaded again. Seed "
                     f"the random numbers in the task's globals. {_AT_STAKE}."
                 )
-        note.ok("The scores come out the same again, and so do the instances in a new process.")
+        if subject.evaluator.keeps_instances_apart(subject.seed):
+            note.ok("The scores come out the same again, and so do the instances in a new process.")
+        else:
+            note.warn(
+                f"{scorer}: the seed's score on an instance depends on which other instances ran. "
+                "Keep no state between instances: make it inside this function."
+            )
     return is_steady
 
 
