@@ -29,7 +29,8 @@ _INERT = {
 }
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Sample:
     """A step. `best`, `calls` and `cost` are the run's so far; `cost` is NaN at an unknown price.
 
     Attributes:
