@@ -1,10 +1,14 @@
 """A program's text beside its syntax tree, so that an edit keeps its comments and layout."""
 
 import ast
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
+
+from dgs_core.extraction import regions
+from dgs_core.extraction.syntax import Rejected, parse
 
 
 class Replacement(NamedTuple):
@@ -19,11 +23,25 @@ class Source:
     """Shared between edits, so nothing may change its tree. Make one with `source_of`."""
 
     def __init__(self, code: str) -> None:
-        self.tree = ast.parse(code)
+        self.tree = parse(code)
         self.nodes = list(ast.walk(self.tree))
         self.parents = {c: node for node in self.nodes for c in ast.iter_child_nodes(node)}
         self._bytes = code.encode()
         self._line_starts = [0, *accumulate(map(len, self._bytes.splitlines(keepends=True)))]
+        try:
+            parts = regions.split(code)
+        except Rejected:  # A marker without its partner is a comment like any other.
+            parts = regions.Regions(("", ""), (code,))
+        self.frame = parts.fixed
+        pieces = (piece for pair in zip(parts.fixed, parts.blocks, strict=False) for piece in pair)
+        self._borders = list(accumulate(len(piece.encode()) for piece in pieces))
+
+    def may_change(self, node: ast.expr) -> bool:
+        """In a program with evolve blocks, only what stands inside them may."""
+        return bisect(self._borders, self.span(node)[0]) % 2 == 1
+
+    def text(self, start: int, end: int) -> str:
+        return self._bytes[start:end].decode()
 
     def span(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
         assert node.end_lineno and node.end_col_offset is not None, "the parser sets them"
@@ -55,9 +73,22 @@ class Source:
         return b"".join([*pieces, self._bytes[done:]]).decode()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def source_of(code: str) -> Source:
     return Source(code)
+
+
+def name_of(node: ast.AST) -> str:
+    """Of a variable, an attribute, or the function that a call calls. Empty for anything else."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def owner_of(target: ast.expr) -> str:
+    """The name that an assignment changes: `scores`, for `scores[i][j]` too."""
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return name_of(target)
 
 
 def literal(value: float) -> str:

@@ -2,88 +2,18 @@
 
 import ast
 import builtins
-from collections import Counter
-from collections.abc import Iterator
 from copy import deepcopy
 from itertools import count
 from typing import TypeVar
 
-from dgs_core.edits.source import Source
+from dgs_core.edits.scopes import Scope, Untransplantable, bound_by, free_mentions, free_names
+from dgs_core.edits.source import name_of
 
 Node = TypeVar("Node", bound=ast.AST)
 
-
-class Untransplantable(Exception):
-    """The expression rests on something that cannot be repeated in the other program."""
-
-
-def bound_by(node: ast.AST) -> Iterator[str]:
-    """The names that a statement binds or edits in its own scope."""
-    match node:
-        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Name(name, ast.Store()):
-            yield name
-        case ast.alias(name, alias):
-            yield alias or name.partition(".")[0]
-        case ast.Subscript(ast.Name(name), ctx=ast.Store()):
-            yield name
-        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
-            yield name
-        case ast.comprehension() | ast.Lambda():
-            pass
-        case _:
-            yield from (name for part in ast.iter_child_nodes(node) for name in bound_by(part))
-
-
-def free_names(node: ast.AST) -> list[str]:
-    inner = list(ast.walk(node))
-    own = {n.id for n in inner if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)}
-    own |= {n.arg for n in inner if isinstance(n, ast.arg)}
-    own |= {name for n in inner if isinstance(n, ast.alias) for name in bound_by(n)}
-    own |= {n.name for n in inner if isinstance(n, ast.FunctionDef)}
-    return list(dict.fromkeys(n.id for n in inner if isinstance(n, ast.Name) and n.id not in own))
-
-
-class Scope:
-    """What each name means at one statement of a function.
-
-    Attributes:
-        local: The names that one plain statement defines on the way there.
-        loops: The `for` statements around it.
-    """
-
-    def __init__(self, source: Source, function: ast.FunctionDef, statement: ast.stmt) -> None:
-        signature = function.args
-        listed = (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)
-        self.parameters = [parameter.arg for parameter in listed]
-        self.taken = {n.id for n in source.nodes if isinstance(n, ast.Name)}
-        self.taken |= {*self.parameters, *bound_by(source.tree)}
-        self.bindings = Counter(name for part in function.body for name in bound_by(part))
-        self.local: dict[str, ast.stmt] = {}
-        self.loops: list[ast.For] = []
-        inner: ast.AST = statement
-        for outer in source.ancestors(statement):
-            for field in ("body", "orelse", "finalbody"):
-                block = getattr(outer, field, [])
-                if inner in block:
-                    self.local |= self._defined_once(block[: block.index(inner)], self.bindings)
-            if outer is function:
-                break
-            if isinstance(outer, ast.FunctionDef):
-                raise Untransplantable
-            self.loops += [outer] if isinstance(outer, ast.For) else []
-            inner = outer
-        top = [node for node in source.tree.body if node is not function]
-        self.module = self._defined_once(top, Counter(n for node in top for n in bound_by(node)))
-
-    def _defined_once(self, block: list[ast.stmt], bindings: Counter[str]) -> dict[str, ast.stmt]:
-        plain = (ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.Import, ast.ImportFrom)
-        return {
-            name: statement
-            for statement in block
-            if isinstance(statement, plain)
-            for name in bound_by(statement)
-            if bindings[name] == 1 and name not in self.parameters
-        }
+_LONGEST_CHAIN = 50
+# These reach beyond the expression or helper that holds them.
+_ENTANGLED = (ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Await, ast.Yield, ast.ClassDef)
 
 
 class Transplant:
@@ -92,25 +22,29 @@ class Transplant:
     Attributes:
         local: Statements to put before the host's.
         module: Statements to put before the host's function.
+        varying: The host's loop variables on which what was carried depends.
     """
 
     def __init__(self, donor: Scope, host: Scope) -> None:
         self._donor, self._host = donor, host
         self._names: dict[str, str] = {}
         self._taken = set(host.taken)
-        self._depth = 0
+        self._under_way: list[str] = []
         self.local: list[ast.stmt] = []
         self.module: list[ast.stmt] = []
+        self.varying: set[str] = set()
 
     def carried(self, node: Node, *, is_global: bool = False) -> Node:
+        if any(isinstance(inner, _ENTANGLED) for inner in ast.walk(node)):
+            raise Untransplantable
         names = {name: self._translated(name, is_global) for name in free_names(node)}
         copy = deepcopy(node)
-        own = {n.id for n in ast.walk(copy) if isinstance(n, ast.Name)} - names.keys()
-        if not isinstance(node, ast.Assign | ast.AnnAssign) and own & set(names.values()):
+        free = set(free_mentions(copy))
+        own = {getattr(n, "id", getattr(n, "arg", "")) for n in ast.walk(copy) if n not in free}
+        if any(new in own for name, new in names.items() if new != name):
             raise Untransplantable
-        for inner in ast.walk(copy):
-            if isinstance(inner, ast.Name):
-                inner.id = names.get(inner.id, inner.id)
+        for mention in free:
+            mention.id = names[mention.id]
         return copy
 
     def _translated(self, name: str, is_global: bool) -> str:
@@ -119,48 +53,56 @@ class Transplant:
         key = name if is_local else f"global {name}"
         if key in self._names:
             return self._names[key]
-        self._depth += 1
-        if self._depth > 50:  # a recursive helper, or a very long chain
+        if key in self._under_way or len(self._under_way) == _LONGEST_CHAIN:
             raise Untransplantable
-        if is_local and name in donor.parameters:
-            place = donor.parameters.index(name)
-            if name in donor.bindings or place >= len(host.parameters):
-                raise Untransplantable
-            found = name if name in host.parameters else host.parameters[place]
+        self._under_way.append(key)
+        if is_local and name not in donor.bindings:
+            found = self._parameter(name)
         elif is_local and name in donor.local:
             found = self._defined(name, donor.local[name], is_global=False)
         elif is_local:
             found = self._loop_variable(name)
         elif name in donor.module:
             found = self._defined(name, donor.module[name], is_global=True)
-        elif hasattr(builtins, name) and name not in (*host.bindings, *host.parameters):
+        elif hasattr(builtins, name) and not donor.defines(name) and not host.defines(name):
             found = name
         else:
             raise Untransplantable
-        self._depth -= 1
-        self._names[key] = found
+        self._names[self._under_way.pop()] = found
         return found
+
+    def _parameter(self, name: str) -> str:
+        donor, host = self._donor, self._host
+        if name in donor.defaults and name not in host.parameters:
+            setting = ast.Assign([ast.Name(name)], donor.defaults[name])
+            return self._defined(name, setting, is_global=True)
+        place = donor.parameters.index(name)
+        found = [name] if name in host.parameters else host.parameters[place : place + 1]
+        if not found or found[0] in host.bindings:
+            raise Untransplantable
+        return found[0]
 
     def _loop_variable(self, name: str) -> str:
         """Both programs may walk over the same things, under different names."""
-        for theirs in self._donor.loops:
-            if name in (variables := list(bound_by(theirs.target))):
-                over = ast.dump(self.carried(theirs.iter))
-                for ours in self._host.loops:
-                    own = list(bound_by(ours.target))
-                    if ast.dump(ours.iter) == over and len(own) == len(variables):
-                        return own[variables.index(name)]
+        for depth, theirs in enumerate(self._donor.loops):
+            if name in theirs.variables:
+                over = ast.dump(self.carried(_unordered(theirs.over)))
+                # Two loops over the same nodes, one inside the other, are told apart by depth.
+                for ours in [*self._host.loops[depth:], *self._host.loops[:depth]]:
+                    is_alike = len(ours.variables) == len(theirs.variables)
+                    if is_alike and ast.dump(_unordered(ours.over)) == over:
+                        self.varying.add(found := ours.variables[theirs.variables.index(name)])
+                        return found
         raise Untransplantable
 
     def _defined(self, name: str, statement: ast.stmt, *, is_global: bool) -> str:
-        host = self._host
-        known = host.module if is_global else host.local
-        known = {n: s for n, s in known.items() if not is_global or n not in host.bindings}
+        known = self._host.above if is_global else self._host.local
         match statement:
-            case ast.Assign([ast.Name()], value) | ast.AnnAssign(value=ast.expr() as value):
+            case ast.Assign(value=value):
                 value = self.carried(value, is_global=is_global)
+                wanted = ast.dump(value)
                 for other, theirs in sorted(known.items(), key=lambda pair: pair[0] != name):
-                    if ast.dump(getattr(theirs, "value", None) or theirs) == ast.dump(value):
+                    if isinstance(theirs, ast.Assign) and ast.dump(theirs.value) == wanted:
                         return other
                 new = self._fresh(name)
                 made: ast.stmt = ast.Assign([ast.Name(new, ast.Store())], value, lineno=0)
@@ -184,6 +126,12 @@ class Transplant:
         tries = (name if number == 1 else f"{name}_{number}" for number in count(1))
         self._taken.add(new := next(each for each in tries if each not in self._taken))
         return new
+
+
+def _unordered(node: ast.expr) -> ast.expr:
+    while isinstance(node, ast.Call) and node.args and name_of(node) in ("list", "sorted", "tuple"):
+        node = node.args[0]
+    return node
 
 
 def _import_of(name: str, statement: ast.stmt) -> ast.stmt:

@@ -24,6 +24,8 @@ class Tuner:
     def __init__(self, code: str, score: float, seed: int) -> None:
         self.best, self._best_code = score, code
         self._random = np.random.default_rng(seed)
+        self._asked: dict[str, np.ndarray] = {}
+        self._told: list[tuple[np.ndarray, float]] = []
         self._start(_FIRST_SPREAD)
 
     def ask(self) -> str:
@@ -59,5 +61,4 @@ class Tuner:
         # The library's learning rates need two dimensions.
         centre, seed = np.zeros(max(len(self._chosen), 2)), int(self._random.integers(2**31))
         self._optimiser = CMA(centre, spread, population_size=_GENERATION, seed=seed)
-        self._asked: dict[str, np.ndarray] = {}
-        self._told: list[tuple[np.ndarray, float]] = []
+        self._asked, self._told = {}, []
