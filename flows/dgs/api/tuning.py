@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 from dgs.api.searching import given_values, launch_of
 from dgs.attending import attended
+from dgs.errors import RunFailed
 from dgs.progress import Progress
 from dgs_core.config import SandboxChoice, TestSets
 from dgs_core.errors import InputError
@@ -57,9 +59,9 @@ def tune(
     """Search the numbers in a file, which is left as it is. By default, for 100 evaluations.
 
     Raises:
-        InputError: The file is no heuristic for the task, or has no number that may move.
+        InputError: The file is no heuristic for the task, fails, or has no number that may move.
     """
-    from dgs.launch import start
+    from dgs.launch import new_run_id, start
     from dgs_core.configure import to_settings
 
     values = {"max_evals": _USUAL_EVALUATIONS} | given_values(
@@ -76,13 +78,21 @@ def tune(
     )
     if idle := [name for name in values if name in ("method", "budget") or name.startswith("llm.")]:
         raise InputError(f"{idle[0]} has no effect on tuning, which asks no generator.")
-    settings, text = (
-        to_settings(values | {"method": "tune", "budget": 1}),
-        read_text(Path(heuristic)),
-    )
+    settings = to_settings(values | {"method": "tune", "budget": 1})
+    text, run_id = read_text(Path(heuristic)), new_run_id()
+    folder = Workspace(workspace).run_folder(run_id)
     launch = launch_of(values, workspace, progress, engine or "inline", None)
-    run = start(settings, launch, given=lambda brief: _tunable(text, heuristic, brief))
-    history = Workspace(workspace).run_folder(run.run_id).history()
+    try:
+        run = start(settings, launch, run_id=run_id, given=partial(_tunable, text, heuristic))
+    except RunFailed:
+        failed = next(iter(folder.history().candidates.values()), None)
+        if not failed or not failed.failure:
+            raise
+        raise InputError(
+            f"{heuristic} fails as it stands ({failed.failure.kind}): {failed.failure.message}\n"
+            "Mend it until `dgs eval` gives it a score, then tune it."
+        ) from None
+    history = folder.history()
     (first,) = history.committed[0].candidates
     assert run.best and run.best.path and first.score is not None, "or the run has failed"
     before = {name: result.score for name, result in history.tested[first.id].items()}
@@ -99,7 +109,7 @@ def _tunable(text: str, file: StrPath, brief: TaskBrief) -> Program:
         raise InputError(f"{file}: {program.message}")
     if not constants_of(program.code):
         raise InputError(
-            f"{file} has no number to tune. Indices, tolerances, 0 and 1 stay as they are: "
-            "write a weight that may move as 1.0."
+            f"{file} has no number to tune. Indices, tolerances, 0, 1 and all outside any evolve "
+            "blocks stay as they are: write a weight that may move as 1.0."
         )
-    return Program(program.code, f"{Path(file).name}, with its constants tuned.")
+    return Program(program.code, f"The heuristic in {Path(file).name}.")
