@@ -46,7 +46,7 @@ def tune(task, file, workspace, **options):
 
 
 def score(task, file):
-    return dgs.eval(task, file, sandbox=SANDBOX).score
+    return dgs.eval(task, file, sandbox=SANDBOX)[0].score
 
 
 @pytest.fixture(scope="module")
