@@ -78,7 +78,7 @@ def _differences(before: Settings, after: Settings) -> list[str]:
     if before.encoder != after.encoder and {before.encoder, after.encoder} & {AUTO, BEHAVIOUR}:
         raise InputError(
             f"A run cannot change to or from the encoder {BEHAVIOUR}, whose probes count among "
-            "its evaluations. Start a new run."
+            f"its evaluations, nor to {AUTO}. Keep {before.encoder}, or start a new run."
         )
     old, new = values_of(before), values_of(after)
     return [key for key in old | new if old.get(key) != new.get(key)]

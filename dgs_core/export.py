@@ -14,7 +14,7 @@ from dgs_core.summary import Best, RunSummary
 from dgs_core.text_files import read_text
 
 _ORIGIN = re.compile(r"^# dgs run (\w+), program (\w+)\s*$", re.MULTILINE)
-_WRITERS = {BUILT_IN: "the built-in generator", GIVEN: "the task's author", EDITED: "a free edit"}
+_WRITERS = {BUILT_IN: "the built-in generator", GIVEN: "the task's author", EDITED: "free edits"}
 _LINE_LENGTH = 100
 
 
@@ -45,17 +45,21 @@ def in_words(generator: str) -> str:
     return " and ".join(_WRITERS.get(name, name) for name in generator.split(" + "))
 
 
+def effort(run: RunSummary) -> str:
+    samples = "" if run.generator == EDITED else f"{run.samples:,} samples and "
+    return f"{samples}{round(run.evaluations, 1):,g} evaluations"
+
+
 def winner_file(run: RunSummary, best: Best, program: Program) -> str:
     writer = in_words(best.generator)
-    if best.generator == EDITED and run.method != "tune":
+    if best.generator == EDITED != run.generator:
         writer += f" of programs by {in_words(run.generator)}"
     paragraphs = [
         f"dgs run {run.run_id}, program {best.id}",
         # Python reads an encoding declaration from the second line too, so that one stays ours.
         "Scores are signed so that higher is better.",
         f"Task {run.task}, method {run.method}, written by {writer} at step {best.step}.",
-        f"The search began on {run.started[:10]} with --seed {run.seed}, "
-        f"and took {run.samples} samples.",
+        f"The search began on {run.started[:10]} with --seed {run.seed}, and took {effort(run)}.",
         *(
             f"{name}: {score} (seed {seed})" + (f", gain {gain}" if gain else "")
             for name, score, seed, gain in score_rows(run, best)

@@ -3,7 +3,7 @@
 from random import Random
 
 from dgs_core.edits.constants import constants_of, form_of
-from dgs_core.edits.splice import prune, splice
+from dgs_core.edits.splice import prunable, prune, splice
 from dgs_core.edits.sums import sums_of
 from dgs_core.edits.tuner import Tuner
 from dgs_core.methods.selection import arrivals
@@ -12,7 +12,7 @@ from dgs_core.records import Action, Program
 from dgs_core.search.context import Context, Proposal
 
 _ATTEMPTS = 8
-_REMARK = " Then edited, lastly to "
+_REMARK = " Edited since; the last term "
 
 
 class Editor:
@@ -32,8 +32,7 @@ class Editor:
             return False
         if operator == TUNE:
             return bool(constants_of(code))
-        sums = sums_of(code, self._function)
-        return any(len(total.terms) > (operator == PRUNE) for total in sums)
+        return bool((prunable if operator == PRUNE else sums_of)(code, self._function))
 
     def propose(self, operator: str, parent: str) -> Proposal:
         """If no new program can be made, the child is its parent again, which costs nothing."""
@@ -60,12 +59,12 @@ class Editor:
             return Proposal(Action(TUNE, (parent,)), edit=Program(code, program.idea))
         if operator == PRUNE:
             made = prune(random, program.code, self._function)
-            return made and self._with_term(Action(PRUNE, (parent,)), program, "drop", *made)
+            return made and self._with_term(Action(PRUNE, (parent,)), program, "dropped:", *made)
         # Any program may give a term: one that fails where it stands may help at another size.
         donor = random.choice(self._donors or [parent])
         made = splice(random, program.code, self._archive.programs[donor].code, self._function)
         action = Action(SPLICE, tuple(dict.fromkeys((parent, donor))))
-        return made and self._with_term(action, program, "add", *made)
+        return made and self._with_term(action, program, "added:", *made)
 
     def _with_term(
         self, action: Action, parent: Program, change: str, code: str, term: str
@@ -73,7 +72,8 @@ class Editor:
         """The idea stays the last one that a generator stated, with a remark on this edit."""
         stated = parent.idea.partition(_REMARK)[0] or "No idea was stated."
         term = term.replace("{", "(").replace("}", ")")[:120]
-        idea = f"{stated}{_REMARK}{change} {term.removeprefix('+ ')}."
+        term = f"-{term[2:]}" if term.startswith("- ") else term.removeprefix("+ ")
+        idea = f"{stated}{_REMARK}{change} {term}."
         return Proposal(action, edit=Program(code, idea))
 
     def _tuner_for(self, parent: str, code: str) -> Tuner:

@@ -109,12 +109,16 @@ def _mean(values: Sequence[float]) -> float:
 
 
 def _spend(history: History, run: RunSummary) -> Iterator[str]:
-    yield f"Samples: {run.samples:,} of {run.budget:,}. Evaluations: {run.evaluations:,g}."
+    if not history.is_tuning:
+        yield f"Samples: {run.samples:,} of {run.budget:,}."
+    yield f"Evaluations: {round(run.evaluations, 1):,g}."
     if run.free_edits:
         yield f"Free edits, which take no sample: {run.free_edits:,}."
     if run.dropped:
         dropped = ", ".join(f"{number:,} {DROPPED[why]}" for why, number in run.dropped.items())
         yield f"Not evaluated in full: {dropped}."
+    if history.is_tuning:
+        return
     if not history.has_used_an_llm:
         yield "The built-in generator makes no LLM calls, and costs nothing."
         return

@@ -9,7 +9,7 @@ import msgspec
 from dgs_core.config import Settings
 from dgs_core.errors import DamagedRunError
 from dgs_core.gains import Gain, doubts_about
-from dgs_core.operators import FREE_EDITS
+from dgs_core.operators import FREE_EDITS, TUNE
 from dgs_core.records import BUILT_IN, Action, Candidate, Evaluation, Program, Reply
 from dgs_core.stages import ASK, EVALUATE, GENERATE, TEST, Result, Stage, moment
 from dgs_core.store.accounts import Accounts
@@ -78,7 +78,12 @@ class History:
     @property
     def is_trusted(self) -> bool:
         """Whether every program is the task's or the built-in generator's. A tuned file is not."""
-        return not self.has_used_an_llm and self.settings.method != "tune"
+        return not self.has_used_an_llm and not self.is_tuning
+
+    @property
+    def is_tuning(self) -> bool:
+        """The run is `dgs tune`'s: its one start is the user's file, and it has no generator."""
+        return self.settings.method == TUNE
 
     @property
     def own_start(self) -> tuple[int, int]:
@@ -222,6 +227,8 @@ class History:
         )
 
     def _generators(self) -> Iterable[str]:
+        if self.is_tuning:
+            return [EDITED]
         model = self.settings.llm.model
         inherited = [
             self.reply(step, call).model
@@ -257,7 +264,9 @@ class History:
         if seed is not None and score <= seed:
             return "No program beat the seed heuristic on the training set."
         doubts = doubts_about(self.gains[best.id], [n for n, test in tests.items() if test.failure])
-        if self.start_at(best.step):
+        if self.start_at(best.step) and self.is_tuning:
+            doubts.insert(0, "No version beat your file.")
+        elif self.start_at(best.step):
             doubts.insert(0, "The winner is one of your starting heuristics: no program beat it.")
         if not tests and status == "finished" and self.settings.test_sets != "none":
             doubts.append("Without a test set, nothing shows that the gain carries over.")

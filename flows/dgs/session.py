@@ -125,7 +125,7 @@ class Session:
         programs = {SEED: equipment.bench.task.brief.template}
         programs[history.best.id] = history.best.program.code
         self._draw(programs)
-        if history.settings.method == "tune":
+        if history.is_tuning:
             # What matters there is the gain over the given program.
             (given,) = history.committed[0].candidates
             programs[given.id] = history.text_of(given)

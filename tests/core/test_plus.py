@@ -96,14 +96,14 @@ def test_the_utility_surrogate_is_ridge_regression_on_normal_ranks():
 def test_an_operator_that_copies_its_parent_loses_to_one_that_sometimes_wins():
     vectors = np.zeros((10, 4), np.float32)
     utility = Utility.fit(vectors, range(10))
-    children = [("copy", 8, 8)] * 40 + [("broken", 8, None)] * 40
-    children += [("bold", 8, 0)] * 32 + [("bold", 8, 9)] * 8
+    children = [("copy", 8, 8, 8)] * 20 + [("copy", 6, 8, 7)] * 20 + [("broken", 8, 8, None)] * 40
+    children += [("bold", 8, 8, 0)] * 32 + [("bold", 8, 8, 9)] * 8
     moves = fit_moves(utility, children)
     pool = {"best": (9, vectors[0]), "poor": (2, vectors[1])}
     actions = [Action(operator, (parent,)) for operator in moves for parent in pool]
     tables = [value_actions(utility, moves, pool, actions, [], seed) for seed in range(100)]
     chosen = [max(table, key=lambda row: row.value).action for table in tables]
-    assert 85 <= chosen.count(Action("bold", ("best",))) < 100
+    assert 70 <= chosen.count(Action("bold", ("best",))) < 100
     for row in tables[0]:
         assert row.value == pytest.approx(row.utility + row.utility_bonus + row.transition_bonus)
 

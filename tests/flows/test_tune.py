@@ -83,7 +83,6 @@ def test_its_run_replays_and_its_lineage_leads_back_to_the_given_file(done):
     assert "tune(p" in lineage and "start()" in lineage and "mine.py" in lineage
 
 
-@pytest.mark.xfail(strict=True, reason="The summary and the report name the built-in generator.")
 def test_nothing_credits_a_generator(done):
     tuned, _, workspace = done
     shown = dgs_cli("show", tuned.run.run_id, "--workspace", workspace).out

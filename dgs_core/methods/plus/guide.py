@@ -1,5 +1,6 @@
 """The four stages in which `dgs-plus` learns from the archive and chooses an action."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from safetensors.numpy import load, save
 from dgs_core.acquisitions import to_csv
 from dgs_core.keys import digest
 from dgs_core.methods.encoding import encoded_news
-from dgs_core.methods.plus.transition import fit_moves, value_actions
+from dgs_core.methods.plus.transition import Child, fit_moves, value_actions
 from dgs_core.methods.plus.utility import Utility
 from dgs_core.methods.training_data import read_embeddings
 from dgs_core.records import Action, Candidate
@@ -57,18 +58,25 @@ class Guide:
         self._encoder: str | None = None
         self._vectors: dict[str, NDArray[np.float32]] = {}
         self._known: dict[str, float] = {}
-        self._children: list[tuple[str, float, float | None]] = []
+        self._children: list[Child] = []
+        self._record = -math.inf
         self._digest = self.version = self._moves = ""
 
     @property
     def utility(self) -> Utility:
         return Utility.from_bytes(self._blobs.get(self.version))
 
+    def familiar(self) -> frozenset[str]:
+        """The digests of the latest vectors whose scores are known."""
+        latest = list(self._known)[-_LATEST_PROGRAMS:]
+        return frozenset(digest(self._vectors[program].tobytes()) for program in latest)
+
     def update(self, pool: Sequence[str]) -> None:
         context, stage = self._context, self._context.recorder.stage
         new, encoded = encoded_news(context, len(self._vectors), self._encoder)
         if encoded.encoder != self._encoder:
             self._encoder, self._vectors, self._known, self._children = encoded.encoder, {}, {}, []
+            self._record = -math.inf
         self._vectors |= read_embeddings(self._blobs, encoded)
         self._digest = digest(self._digest, encoded, [child.best_guess for child in new])
         for child in new:
@@ -96,7 +104,11 @@ class Guide:
             self._known[child.id] = child.best_guess
         if child.action.parents and child.action.parents[0] in self._archive.scores:
             score = self._archive.scores[child.action.parents[0]]
-            self._children.append((child.action.operator, score, child.best_guess))
+            self._children.append(
+                Child(child.action.operator, score, self._record, child.best_guess)
+            )
+        if child.score is not None:
+            self._record = max(self._record, child.score)
 
     def _train_utility(self, pool: Sequence[str]) -> Job[UtilityVersion]:
         def compute() -> UtilityVersion:

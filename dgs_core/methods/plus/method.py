@@ -89,7 +89,7 @@ class _Search:
         forecasts = [e.forecast for e in latest if e and e.forecast is not None]
         is_needed = pace.pass_rate < 1 and len(forecasts) >= _FEWEST_FORECASTS
         least = float(np.quantile(forecasts, 1 - pace.pass_rate)) if is_needed else None
-        return Screen(self._guide.version, self._guide.utility, least)
+        return Screen(self._guide.version, self._guide.utility, least, self._guide.familiar())
 
     def _worth_a_repair(self) -> Candidate | None:
         """The newest sample that ran into an error. A repair is not repaired again."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +18,26 @@ Moves = dict[str, Floats]
 _REMEMBERED = 100
 # Every operator is credited with one modest success, so that none is ever given up.
 _HOPE = 0.3
-# The deviation of a parent's drawn utility. The tenth best is then chosen about one time in thirty.
-_DOUBT = 0.4
+# The deviation of a parent's drawn utility. The best is then chosen about one time in four.
+_DOUBT = 0.9
 
 
-def fit_moves(utility: Utility, children: Iterable[tuple[str, float, float | None]]) -> Moves:
-    """From each child's operator, its first parent's score and its own, oldest first."""
+class Child(NamedTuple):
+    """`parent` is its first parent's score, and `record` the best before it."""
+
+    operator: str
+    parent: float
+    record: float
+    score: float | None
+
+
+def fit_moves(utility: Utility, children: Iterable[Child]) -> Moves:
+    """Only a new record counts as a gain. A slightly better copy of a lesser parent is too easy."""
     pairs = defaultdict(list)
-    for operator, parent, child in children:
-        pairs[operator].append((parent, np.nan if child is None or child == parent else child))
+    for operator, parent, record, score in children:
+        if score is None or score == parent:
+            score = np.nan
+        pairs[operator].append((parent, min(score, parent) if score <= record else score))
     moves = {}
     for operator, scores in sorted(pairs.items()):
         before, after = utility.of_scores(scores[-_REMEMBERED:]).T

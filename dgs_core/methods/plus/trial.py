@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from dgs_core.keys import digest
 from dgs_core.methods.plus.race import Race
 from dgs_core.methods.plus.utility import Utility
 from dgs_core.protocols import Encoder, Evaluator
 from dgs_core.records import Evaluation
+
+_BELOW_ANY_UTILITY = 10
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Screen:
     version: str
     utility: Utility
     least: float | None
+    familiar: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,19 @@ class ThriftyTrial:
 
     @property
     def inputs(self) -> object:
-        return self.screen and (self.screen.version, self.screen.least), self.race
+        return self.screen and (
+            self.screen.version,
+            self.screen.least,
+            sorted(self.screen.familiar),
+        ), self.race
 
     def run(self, code: str, evaluator: Evaluator, encoder: Encoder) -> Evaluation:
         forecast = None
         if screen := self.screen:
-            forecast = float(screen.utility.predict(encoder.encode([code]))[0])
+            vector = encoder.encode([code])
+            forecast = float(screen.utility.predict(vector)[0])
+            # Known behaviour proves no known score, so it only goes to the back of the queue.
+            forecast -= _BELOW_ANY_UTILITY * (digest(vector.tobytes()) in screen.familiar)
             if screen.least is not None and forecast < screen.least:
                 return Evaluation(share=0.0, dropped="screened", forecast=forecast)
         evaluation = self.race.run(code, evaluator) if self.race else evaluator.evaluate(code)

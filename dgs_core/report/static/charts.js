@@ -75,6 +75,7 @@ class Plot {
     const shapes = {
       dot: [size, ({ x, y }) => `M${x} ${y}h0`],
       below: [1.5, ({ x, y }) => `M${x - 2} ${y - 2}h4l-2 4z`],
+      dropped: [1, ({ x, y }) => `M${x} ${y - 1.5}v3`],
       failed: [1.5, ({ x, y }) => `M${x - arm} ${y - arm}L${x + arm} ${y + arm}` +
         `M${x - arm} ${y + arm}L${x + arm} ${y - arm}`],
     };
@@ -129,7 +130,8 @@ class Plot {
 
   // Where a score goes, on a scale that starts at `low`.
   mark(node, x, y, low) {
-    if (node.score === null) return { node, x, y: this.failed, shape: "failed" };
+    const mark = { node, x, y: this.failed, shape: node.dropped ? "dropped" : "failed" };
+    if (node.score === null) return mark;
     return { node, x, y: y(Math.max(node.score, low)), shape: node.score < low ? "below" : "dot" };
   }
 }

@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import math
 import shlex
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ from dgs_core.export import format_score, in_words, score_rows
 from dgs_core.records import BUILT_IN
 from dgs_core.report.plain import printable
 from dgs_core.report.words import DROPPED, spend
+from dgs_core.store.history import EDITED
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
@@ -24,19 +26,20 @@ def command(words: str, workspace: str | None) -> str:
 def describe_run(run: RunSummary, workspace: str | None) -> str:
     writer = in_words(run.generator)
     failures = ", ".join(f"{count} {kind}" for kind, count in run.failures.items())
+    samples = f"{run.samples} of {run.budget} samples, {run.valid} valid"
+    samples += f" ({failures}), " if failures else ", "
     lines = [
         f"Run {run.run_id} {run.status}. {run.message}",
         f"{run.task}, method {run.method}, programs by {writer}, sandbox {run.sandbox}"
         + (f", forked from {run.parent_run_id}" if run.parent_run_id else ""),
-        f"{run.samples} of {run.budget} samples, {run.valid} valid"
-        + (f" ({failures})" if failures else "")
-        + (f", {run.free_edits} free edits" if run.free_edits else "")
-        + f", {run.evaluations:g} evaluations",
+        ("" if run.generator == EDITED else samples)
+        + (f"{run.free_edits} free edits, " if run.free_edits else "")
+        + f"{round(run.evaluations, 1):g} evaluations",
     ]
     if run.dropped:
         dropped = ", ".join(f"{count} {DROPPED[why]}" for why, count in run.dropped.items())
         lines.append(f"Not evaluated in full: {dropped}")
-    if run.generator != BUILT_IN:
+    if run.generator not in (BUILT_IN, EDITED):
         lines.append(f"{run.llm_calls} LLM calls, {spend(run.tokens, run.cost_usd)}")
         if run.tokens_at_most > (run.tokens or 0):
             at_most = spend(run.tokens_at_most, run.cost_usd_at_most)
@@ -70,7 +73,9 @@ def _next_commands(run: RunSummary, workspace: str | None) -> list[str]:
     if run.status == "running":
         suggestions.append((f"show {run.run_id}", "see how far it is"))
     elif run.samples == run.budget and run.status != "stopped":
-        suggestions.append((f"resume {run.run_id} --budget {2 * run.budget}", "search further"))
+        more = "" if run.generator == EDITED else f" --budget {2 * run.budget}"
+        more += f" --max-evals {2 * math.ceil(run.evaluations)}" if run.free_edits else ""
+        suggestions.append((f"resume {run.run_id}{more}", "search further"))
     else:
         remedy = "add a higher cap to go on" if run.status == "finished" else "go on from here"
         suggestions.insert(0, (f"resume {run.run_id}", remedy))
