@@ -130,8 +130,8 @@ def _stop(workspace: str | None) -> Output:
     return Output({"stopped": stopped}, said)
 
 
-def _completion(shell: str, workspace: str | None) -> Output:
-    script = dgs.completion(shell)
+def _completion(workspace: str | None, **options: Any) -> Output:
+    script = dgs.completion(**options)
     return Output({"script": script}, script)
 
 
