@@ -26,7 +26,7 @@ def model_weights(models: str) -> dict[str, float]:
             weight = float(text) if has_weight else 1.0
         except ValueError:
             weight = math.nan
-        if not name or name.isdecimal():
+        if not name or (name.isdecimal() and len(entries) > 1):
             raise refusal("holds a weight without a model")
         if not 0 <= weight < 1e12:
             raise refusal(f"gives {name} the weight {text.strip()!r}, not a number from 0 up")

@@ -88,7 +88,7 @@ def test_choosing_an_encoder_loads_no_heavy_library():
     [
         ("ngram", "Did you mean 'ngrams'"),
         ("modern-bert", "Did you mean 'modernbert'"),
-        ("", "Choose from: modernbert, ngrams"),
+        ("", "Choose from: auto, behaviour, modernbert, ngrams"),
         ("x" * 5000, "Choose from"),
         ("./no/such/folder", "not a folder with a config.json"),
         ("~nobody-of-this-name/model", "not a folder with a config.json"),

@@ -12,7 +12,12 @@ from support.runs import SHORT, TASK, course, history, paid, quick, reply
 from support.worlds import CRASH, NO_CODE, World, listed
 
 # The ablations are `dgs` with one setting changed.
-METHODS = [name for name in PRESETS if not name.startswith("dgs-no-") and name != "h4"]
+# Those that make free edits take more steps than samples, and have test_plus_runs.py.
+METHODS = [
+    name
+    for name, preset in PRESETS.items()
+    if not (name.startswith("dgs-no-") or name == "h4" or preset.makes_edits)
+]
 # Small enough that every phase of every method comes within 16 samples.
 SMALL = {"population": 3, "first_population": 4, "islands": 2, "root_children": 2, "pool_size": 3}
 SMALL |= {"full_steps": 2, "fast_steps": 1}

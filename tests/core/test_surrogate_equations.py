@@ -199,7 +199,7 @@ def test_eq_19_adds_utility_disagreement_and_transition_uncertainty(screening):
     # The two draws are (0.6, 0.8) and (1, 0), so z0 + q0 averages 1.8 and 2.8 on the instances.
     child = Gaussian(floats([[1, 0]]), floats([[4, 16]]).log())
     draws = Draws(np.array([[1.0, 1], [0, 0]]), np.array([[0, 1], [1, 0]]))
-    settings = replace(SETTINGS, screening=screening)
+    settings = replace(SETTINGS, screening=screening, beta=0.5)
     found = acquisition(
         child, floats([[1, 0], [2, 0]]), Checkpoint(heads, statistics), draws, settings
     )

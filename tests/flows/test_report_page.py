@@ -114,7 +114,8 @@ def test_every_part_is_drawn_and_fits_the_screen(browser, searched, tmp_path, wi
     screen = {"viewport": {"width": width, "height": 800}, "color_scheme": scheme}
     with opened(browser, searched[2], **screen) as page:
         for chart in ("progress", "graph", "usage", "forecasts"):
-            expect(page.locator(f"#{chart} path.c1, #{chart} path.c4").first).to_be_attached()
+            operators = ", ".join(f"#{chart} path.c{colour}" for colour in range(1, 5))
+            expect(page.locator(operators).first).to_be_attached()
         widths = page.eval_on_selector_all(".solutions img", "all => all.map(i => i.naturalWidth)")
         assert len(widths) == 2 and all(widths)
         assert page.evaluate("document.documentElement.scrollWidth") == width

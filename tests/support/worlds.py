@@ -95,7 +95,7 @@ class World:
         reply = Reply("Nothing." if outcome == NO_CODE else text, "world")
         return Job(None, lambda: outcome if isinstance(outcome, Reply) else reply)
 
-    def evaluation(self, settings, code):
+    def evaluation(self, settings, code, trial):
         outcome = self._outcome(int(re.search(r"return (\d+)", code)[1]))
         if outcome in (CRASH, TIMEOUT):
             return Job(None, lambda: Evaluation(failure=Failure(outcome, "")))
