@@ -16,7 +16,7 @@ from dgs_core.analysis.intervals import paired_difference
 from dgs_core.store.workspace import Workspace
 
 # The best mean training score in the paper's studies; see docs/results.md.
-BARS = {"tsp": "h3", "kp": "eoh", "obp": "h3", "asp": "eoh", "cvrp-aco": "eoh"}
+BARS = {"tsp": "h3", "kp": "eoh", "obp": "h3", "asp": "eoh", "cvrp-aco": "hill-climb"}
 SEEDS = list(range(100, 110))
 # Each study's method, tasks, samples and evaluations.
 STUDIES = {
