@@ -63,7 +63,8 @@ def scratch():
         del os.environ[name]
     os.environ.pop("DGS_WORKSPACE", None)
     before = Path.cwd()
-    with TemporaryDirectory() as folder:
+    # A server that has just been stopped may still be closing its files.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.chdir(folder)
         Path("tardiness.py").write_text(TASK)
         try:
