@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from dgs_core.encoders import AUTO
+from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -100,6 +100,10 @@ def uses_encoder(settings: Settings) -> bool:
     search = settings.search
     is_guided = settings.method in PRESETS and PRESETS[settings.method].is_guided
     return is_guided and (makes_edits(settings) or settings.budget > search.initial + search.warmup)
+
+
+def probes_behaviour(settings: Settings) -> bool:
+    return settings.encoder == BEHAVIOUR and uses_encoder(settings)
 
 
 def makes_edits(settings: Settings) -> bool:

@@ -15,7 +15,7 @@ from dgs_core.config import SandboxChoice, Settings
 from dgs_core.encoders import AUTO, BEHAVIOUR, make_encoder
 from dgs_core.errors import InputError
 from dgs_core.generators.mixture import Mixture, model_weights
-from dgs_core.methods import makes_edits, uses_encoder
+from dgs_core.methods import makes_edits, probes_behaviour, uses_encoder
 from dgs_core.operators import TUNE
 from dgs_core.protocols import Encoder, Generator
 from dgs_core.records import Evaluation
@@ -120,7 +120,7 @@ def equip(
         generator = endpoint or _built_in(task)
         if settings.method != TUNE:
             generator.check()
-        is_behavioural = settings.encoder == BEHAVIOUR and uses_encoder(settings)
+        is_behavioural = probes_behaviour(settings)
         calls = bench.calls(settings) if is_behavioural or makes_edits(settings) else []
         encoder = bench.encoder(settings, calls) if is_behavioural else encoder
         if endpoint and uses_encoder(settings) and not encoder.is_at_hand:

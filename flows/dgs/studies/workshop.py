@@ -23,7 +23,7 @@ from dgs_core.configure import values_of
 from dgs_core.encoders import BEHAVIOUR
 from dgs_core.errors import DgsError, InfrastructureError, InputError
 from dgs_core.keys import digest
-from dgs_core.methods import makes_edits, uses_encoder
+from dgs_core.methods import makes_edits, probes_behaviour
 from dgs_core.protocols import Encoder
 from dgs_core.search.threads import Halt
 from dgs_core.secrets import scrub
@@ -120,7 +120,7 @@ class Workshop(Facilities):
         if self._order:
             sandbox = stronger_sandbox(sandbox, self._order.reference.sandbox)
         settings = settled(settings, task)
-        is_probing = settings.encoder == BEHAVIOUR and uses_encoder(settings)
+        is_probing = probes_behaviour(settings)
         key = digest(task.source, settings.llm, settings.encoder, is_probing, makes_edits(settings))
         stack, equipment = self._warm.pop(key, None) or (ExitStack(), None)
         if equipment is None or sandbox not in ("auto", equipment.bench.sandbox.kind):
