@@ -23,6 +23,7 @@ class Preset:
     settings: dict[str, object] = field(default_factory=dict)
     is_guided: bool = False
     makes_edits: bool = False
+    is_tuning: bool = False
 
 
 def _guided(function: str, **surrogate: object) -> Preset:
@@ -50,7 +51,7 @@ PRESETS = {
         is_guided=True,
         makes_edits=True,
     ),
-    "tune": Preset("dgs_core.methods.tune:tune", makes_edits=True),
+    "tune": Preset("dgs_core.methods.tune:tune", makes_edits=True, is_tuning=True),
     "eoh-edits": Preset("dgs_core.methods.eoh_edits:eoh_with_edits", makes_edits=True),
     "funsearch": Preset("dgs_core.methods.funsearch:funsearch"),
     "eoh": Preset("dgs_core.methods.eoh:eoh"),
@@ -109,6 +110,11 @@ def probes_behaviour(settings: Settings) -> bool:
 def makes_edits(settings: Settings) -> bool:
     """Such a method takes more steps than samples, and says itself when it has ended."""
     return settings.method in PRESETS and PRESETS[settings.method].makes_edits
+
+
+def is_tuning(settings: Settings) -> bool:
+    """Such a method has no generator: it edits one program that the user gives."""
+    return settings.method in PRESETS and PRESETS[settings.method].is_tuning
 
 
 def method_named(name: str, *, built_in_only: bool = False) -> Method:

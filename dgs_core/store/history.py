@@ -9,7 +9,8 @@ import msgspec
 from dgs_core.config import Settings
 from dgs_core.errors import DamagedRunError
 from dgs_core.gains import Gain, doubts_about
-from dgs_core.operators import FREE_EDITS, TUNE
+from dgs_core.methods import is_tuning
+from dgs_core.operators import FREE_EDITS
 from dgs_core.records import BUILT_IN, Action, Candidate, Evaluation, Program, Reply
 from dgs_core.stages import ASK, EVALUATE, GENERATE, TEST, Result, Stage, moment
 from dgs_core.store.accounts import Accounts
@@ -82,8 +83,7 @@ class History:
 
     @property
     def is_tuning(self) -> bool:
-        """The run is `dgs tune`'s: its one start is the user's file, and it has no generator."""
-        return self.settings.method == TUNE
+        return is_tuning(self.settings)
 
     @property
     def own_start(self) -> tuple[int, int]:

@@ -15,8 +15,7 @@ from dgs_core.config import SandboxChoice, Settings
 from dgs_core.encoders import AUTO, BEHAVIOUR, make_encoder
 from dgs_core.errors import InputError
 from dgs_core.generators.mixture import Mixture, model_weights
-from dgs_core.methods import makes_edits, probes_behaviour, uses_encoder
-from dgs_core.operators import TUNE
+from dgs_core.methods import is_tuning, makes_edits, probes_behaviour, uses_encoder
 from dgs_core.protocols import Encoder, Generator
 from dgs_core.records import Evaluation
 from dgs_core.secrets import MASK, redact_url
@@ -118,7 +117,7 @@ def equip(
         seed_evaluation = evaluator.check_seed()
         evaluator.check_starts()
         generator = endpoint or _built_in(task)
-        if settings.method != TUNE:
+        if not is_tuning(settings):
             generator.check()
         is_behavioural = probes_behaviour(settings)
         calls = bench.calls(settings) if is_behavioural or makes_edits(settings) else []

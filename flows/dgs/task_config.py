@@ -5,7 +5,7 @@ from dgs_core.config import Settings
 from dgs_core.configure import Values
 from dgs_core.errors import InputError
 from dgs_core.generators.mixture import model_weights
-from dgs_core.operators import TUNE
+from dgs_core.methods import is_tuning
 from dgs_core.records import Evaluation
 from dgs_core.secrets import redact_url
 from dgs_evaluators.loading import Task, suggested_settings
@@ -42,7 +42,7 @@ def announce(task: Task, settings: Settings, seed: Evaluation, progress: Progres
     if ignored := [*suggested.ignored, *task.ignored]:
         progress.warn(f"These settings of the task are ignored: {', '.join(ignored)}.")
     offered = suggested.llm.get("llm.model")
-    if offered and not settings.llm.model and settings.method != TUNE:
+    if offered and not settings.llm.model and not is_tuning(settings):
         progress.warn(f"The task's models, {offered}, are asked only with --llm {CONFIG}.")
     url = suggested.llm.get("llm.base_url")
     if url and settings.llm.model and redact_url(url) != settings.llm.base_url:
