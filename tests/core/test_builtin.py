@@ -57,7 +57,7 @@ def test_a_reply_is_free_and_holds_an_idea_and_the_templates_signature():
     request = Request("", "i1", (), 0, 1.0)
     reply = generator.generate(request)
     generator.check()
-    assert (generator.name, generator.ceiling(request)) == ("built-in", None)
+    assert generator.ceiling(request) is None
     assert (reply.model, reply.usage) == ("built-in", Usage(0, 0, 0.0))
     program = extract(reply, brief)
     assert program.idea.startswith("Favour ")

@@ -50,10 +50,6 @@ class BuiltInGenerator:
             )
 
     @property
-    def name(self) -> str:
-        return BUILT_IN
-
-    @property
     def features(self) -> tuple[str, ...]:
         """The names that its formulas are made of."""
         return self._ready().features
