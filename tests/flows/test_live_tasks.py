@@ -293,6 +293,19 @@ def test_the_optional_parts_work_on_functions_local_to_the_caller(tmp_path):
     assert dgs.eval(again, sandbox=SANDBOX)[0].score == 21
 
 
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("minimize", "'minimize'. Did you mean 'minimise'"),
+        ("TIMEOUT", "Did you mean 'timeout'"),
+        ("maximize", "maximised as they are; for a cost, write `minimise=True`"),
+    ],
+)
+def test_a_mistyped_argument_is_told_the_right_one(name, message):
+    with pytest.raises(dgs.InputError, match=message):
+        dgs.task(heuristic=execute, evaluate=max, train=[1.0], **{name: True})
+
+
 def test_instances_can_read_a_file_beside_the_script(tmp_path):
     write(tmp_path, "data.txt", "4")
     body = """

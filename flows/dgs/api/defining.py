@@ -5,14 +5,15 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from inspect import getdoc, unwrap
+from functools import wraps
+from inspect import getdoc, signature, unwrap
 from itertools import islice
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from dgs.attending import as_the_user_wrote_it
-from dgs_core.errors import InputError
+from dgs.attending import Arguments, Result, as_the_user_wrote_it
+from dgs_core.errors import InputError, unknown_name
 from dgs_core.store.workspace import StrPath, Workspace
 
 Function = Callable[..., Any]
@@ -31,6 +32,27 @@ class DefinedTask:
     __str__ = __fspath__
 
 
+def _with_names_checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Unlike `**others` in the signature, this lets a type checker see a wrong name too."""
+
+    @wraps(function)
+    def checking(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        known = signature(function).parameters
+        for name in kwargs:
+            if name.lower() in ("maximise", "maximize"):
+                # The nearest name means the opposite.
+                raise InputError(
+                    f"{name} is not an argument of dgs.task. Scores are maximised as they are; "
+                    "for a cost, write `minimise=True`."
+                )
+            if name not in known:
+                raise unknown_name("argument of dgs.task", name, known)
+        return function(*args, **kwargs)
+
+    return checking
+
+
+@_with_names_checked
 def task(
     *,
     heuristic: Function,
@@ -105,7 +127,8 @@ def task(
 
     with as_the_user_wrote_it():
         home = Workspace(workspace).path / "tasks"
-        return DefinedTask(name, write_task(home, name, description, given, sys._getframe(1)))
+        caller = sys._getframe(2)  # past the check of names
+        return DefinedTask(name, write_task(home, name, description, given, caller))
 
 
 def _with_def(function: Any, what: str) -> Any:
