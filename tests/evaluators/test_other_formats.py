@@ -1,8 +1,6 @@
 """Tasks written for LLM4AD, EoH and OpenEvolve, scored in the real sandbox."""
 
 import pickle
-import sys
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,19 +8,11 @@ import pytest
 from dgs_core.errors import InputError
 from dgs_evaluators.foreign import folder as folders
 from dgs_evaluators.loading import load_task, suggested_settings
-from dgs_evaluators.sandboxes import open_sandbox
 from dgs_evaluators.scoring import TaskEvaluator
 from support.other_tools import EOH_NEW, EOH_OLD, INITIAL, KEY, LLM4AD, OPENEVOLVE, folder_of
 from support.task_files import JOBS, write
 
-KIND = "local" if sys.platform == "linux" else "none"
 LOAD = OPENEVOLVE["evaluator.py"].partition("def evaluate")[0]
-
-
-@pytest.fixture(scope="module")
-def sandbox():
-    with closing(open_sandbox(KIND)) as opened:
-        yield opened
 
 
 @pytest.fixture

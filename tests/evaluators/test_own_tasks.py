@@ -1,7 +1,6 @@
 """Task files in the minimal form, whose `evaluate` takes no precautions."""
 
 import random
-import sys
 from contextlib import ExitStack, closing
 from textwrap import dedent
 
@@ -11,9 +10,8 @@ from dgs_core.errors import InputError
 from dgs_evaluators.loading import load_task
 from dgs_evaluators.sandboxes import open_sandbox
 from dgs_evaluators.scoring import TaskEvaluator
+from support.runs import SANDBOX
 from support.task_files import write
-
-KIND = "local" if sys.platform == "linux" else "none"
 
 
 def task_text(instance, evaluate, seed="return 0", top=""):
@@ -29,12 +27,6 @@ def program(body):
     return f"import random\nimport numpy as np\ndef pick(data):\n    {body}\n"
 
 
-@pytest.fixture(scope="module")
-def sandbox():
-    with closing(open_sandbox(KIND)) as opened:
-        yield opened
-
-
 @pytest.fixture
 def own(sandbox, tmp_path):
     with ExitStack() as stack:
@@ -43,7 +35,7 @@ def own(sandbox, tmp_path):
             task = load_task(write(tmp_path, "t.py", task_text(*parts, **named)))
             chosen = sandbox
             if packages := task.brief.packages:
-                chosen = stack.enter_context(closing(open_sandbox(KIND, packages=packages)))
+                chosen = stack.enter_context(closing(open_sandbox(SANDBOX, packages=packages)))
             return TaskEvaluator(task, task.train, chosen)
 
         yield evaluator
