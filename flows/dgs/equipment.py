@@ -47,16 +47,20 @@ class Bench:
             memory_mb=settings.memory_mb,
         )
 
-    def calls(self, settings: Settings) -> list[int]:
-        """The seed's, on each training instance."""
-        return seed_calls(self.task, self.sandbox, self.evaluator(settings).limits)
+    def encoder(self, settings: Settings) -> Encoder:
+        """For a replay, which has neither an evaluator nor the seed's calls at hand."""
+        evaluator = self.evaluator(settings)
+        return self.behaviour_encoder(evaluator, self.calls(evaluator))
 
-    def encoder(self, settings: Settings, calls: Sequence[int] | None = None) -> Encoder:
-        """The task's behaviour encoder, or n-grams where a probe would say little or cost much."""
+    def calls(self, evaluator: TaskEvaluator) -> list[int]:
+        """The seed's, on each training instance."""
+        return seed_calls(self.task, self.sandbox, evaluator.limits)
+
+    def behaviour_encoder(self, evaluator: TaskEvaluator, calls: Sequence[int]) -> Encoder:
+        """N-grams stand in where a probe would say little or cost much."""
         from dgs_evaluators.behaviour_encoder import behaviour_encoder
 
-        total = sum(calls or self.calls(settings))
-        made = behaviour_encoder(self.task, self.evaluator(settings), self.sandbox, total)
+        made = behaviour_encoder(self.task, evaluator, self.sandbox, sum(calls))
         return made or make_encoder(BEHAVIOUR)
 
 
@@ -120,8 +124,8 @@ def equip(
         if not is_tuning(settings):
             generator.check()
         is_behavioural = probes_behaviour(settings)
-        calls = bench.calls(settings) if is_behavioural or makes_edits(settings) else []
-        encoder = bench.encoder(settings, calls) if is_behavioural else encoder
+        calls = bench.calls(evaluator) if is_behavioural or makes_edits(settings) else []
+        encoder = bench.behaviour_encoder(evaluator, calls) if is_behavioural else encoder
         if endpoint and uses_encoder(settings) and not encoder.is_at_hand:
             # A download may fail, and that should show before anything is bought.
             encoder.load()
