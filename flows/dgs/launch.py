@@ -21,7 +21,8 @@ from dgs_core.audit.forks import fork_point, inherited_entries
 from dgs_core.changes import forked_epoch, resumed_epoch
 from dgs_core.config import SandboxChoice, Settings
 from dgs_core.configure import Values
-from dgs_core.methods import uses_encoder
+from dgs_core.errors import InputError
+from dgs_core.methods import is_tuning, uses_encoder
 from dgs_core.protocols import Evaluator
 from dgs_core.records import Program, TaskBrief
 from dgs_core.search.threads import Halt, in_background
@@ -94,6 +95,10 @@ def start(
     given: Callable[[TaskBrief], Program] | None = None,
 ) -> RunSummary:
     """`given` makes a program from a user's file, to start from in place of the task's own."""
+    if is_tuning(settings) and given is None:
+        raise InputError(
+            f"The method {settings.method} needs a heuristic of yours. Use `dgs tune TASK FILE`."
+        )
     prepare_environment()
     launch.progress.phase(_CHECKING)
     task = launch.facilities.task(settings)
@@ -170,6 +175,8 @@ def fork(
 def _equip_again(
     stack: ExitStack, history: History, settings: Settings, sandbox: SandboxChoice, launch: Launch
 ) -> Equipment:
+    if is_tuning(settings) and settings.llm.model:
+        raise InputError("--llm has no effect on tuning, which asks no generator. Leave it out.")
     prepare_environment()
     launch.progress.phase(_CHECKING)
     task, recorded = launch.facilities.task(settings), history.started.task

@@ -7,6 +7,7 @@ import pytest
 import dgs
 from dgs_core.errors import InputError
 from support.cli import dgs_cli
+from support.endpoint import MODEL, ScriptedEndpoint
 from support.other_tools import INITIAL, OPENEVOLVE, folder_of
 from support.runs import SANDBOX, course
 
@@ -96,6 +97,17 @@ def test_a_resumed_run_goes_on_as_a_longer_one_would_have(task_file, done):
     short = tune(task_file, file, workspace, max_evals=5)
     dgs.resume(short.run.run_id, max_evals=14, workspace=workspace)
     assert course(workspace, short.run.run_id) == course(workspace, tuned.run.run_id)
+
+
+def test_a_fork_is_refused_a_model_that_it_would_never_ask(done):
+    tuned, _, workspace = done
+    with ScriptedEndpoint(None) as endpoint, pytest.raises(InputError, match="--llm has no effect"):
+        dgs.rerun(tuned.run, from_step=1, llm=MODEL, base_url=endpoint.url, workspace=workspace)
+
+
+def test_a_search_cannot_take_the_method_without_a_file(task_file, workspace):
+    with pytest.raises(InputError, match="dgs tune TASK FILE"):
+        dgs.run(task_file, method="tune", budget=3, engine="inline", workspace=workspace)
 
 
 def test_an_exported_file_is_tuned_further_under_one_header(task_file, done):
