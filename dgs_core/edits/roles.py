@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from dgs_core.edits.source import Source, name_of, owner_of
+from dgs_core.edits.tables import weights_in_tables
 from dgs_core.extraction.assembly import is_main_guard
 from dgs_core.extraction.syntax import Statement
 
@@ -52,7 +53,11 @@ class Roles:
         self._settings = set(_operands([*values, *uses["setting"]], computed=False))
         reads = (n for n in source.nodes if isinstance(getattr(n, "ctx", None), ast.Load))
         others = {name_of(node) for node in reads if not self._is_factor(node)}
-        self._weights = {v for n, given in self._values.items() if n not in others for v in given}
+        self._weights: set[ast.AST] = {
+            v for n, given in self._values.items() if n not in others for v in given
+        }
+        structure = {node for expressions in uses.values() for node in expressions}
+        self._weights |= weights_in_tables(source, self._values, structure)
         self._muted = {n for root in filter(_is_no_decision, source.nodes) for n in ast.walk(root)}
 
     def of(self, node: ast.Constant, value: float) -> Role:

@@ -67,6 +67,54 @@ def test_numbers_that_a_program_rests_on_stay(code):
     assert constants_of(code) == ()
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        'W = {"a": 2, "b": 7}\ny = W["a"] * u - W.get("b") * v',
+        "W = dict(a=2, b=7)\ny = sum(W[k] * f[k] for k in W)",
+        "W = {3: 2, 4: 7}\nfor k, w in W.items(): y += w * f[k]",
+        "W = [2, -7]\ny = W[0] * u + v / W[1]",
+        "W = (2, 7)\na, b = W\ny = a * u - b * v",
+        "y = np.dot(np.array([2, 7]), f)",
+        "y = np.array([2, 7]) @ f\nz = nodes[np.argmax(y)]",
+        "w = np.array([2, 7], dtype=float)\ny = (w / w.sum()).dot(f)",
+        "y = np.average(f, weights=[2, 7])",
+        "y = sum(w * f for w, f in zip((2, 7), feats))",
+        "for i, w in enumerate([2, 7]): y *= w",
+        "def g(f, w=(2, 7)): return w[0] * f\ny = d[min(nodes, key=lambda n: g(n))]",
+        "self.w = [2, 7]\ny = [self.w[i] * f[i] for i in range(len(self.w))]",
+    ],
+)
+def test_whole_weights_in_a_container_move(code):
+    assert [(c.value, c.is_count) for c in constants_of(code)] == [(2, False), (7, False)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "W = [2, 7]",
+        "W = [2, 7]\ny = W[0] * x[W[1]]",
+        "W = [2, 7]\ny = W[0] * x + g(W)",
+        "W = [2, 7]\nj = W[0] * i + k\ny = x[j]",
+        "W = dict(a=2)\ny = range(W['a'] * n)",
+        "W = [2, 7]\ny = W * n",
+        "y = x[np.array([2, 7]) @ cell]",
+        "y = np.zeros(np.array([2, 7]) * n)",
+        "y = np.array([2, 7], dtype=int) * f",
+        "y = np.zeros((2, 7)) @ f + x[[2, 7]] * u",
+        "for dx, dy in [(0, 1), (2, 3)]: y += dx * dy",
+        "for step in (2, 7): y += x[i + step * k]",
+        "for step in (2, 7): y += i + step * k in seen",
+        "for step in (2, 7): js.append(step * k)\nfor j in js: y += x[j]",
+        "for i, w in zip((2, 7), ws): y += w * x[i]",
+        "y = u * (x in (2, 7)) + v * (x in {2, 7})",
+        "W = {2: u, 7: v}\ny = W[k] * x",
+    ],
+)
+def test_containers_of_indices_steps_shapes_and_keys_stay(code):
+    assert constants_of(code) == ()
+
+
 def test_only_numbers_inside_evolve_blocks_move():
     code = "é = 0.1\n# EVOLVE-BLOCK-START\n0.2 * é\n# EVOLVE-BLOCK-END\n0.3 * é\n"
     assert [constant.value for constant in constants_of(code * 2)] == [0.2, 0.2]
