@@ -1,6 +1,5 @@
 """Programs scored through the real local sandbox."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -9,7 +8,6 @@ import pytest
 
 from dgs_core.errors import InputError
 from dgs_evaluators.loading import BUILT_IN_TASKS, load_task
-from dgs_evaluators.sandboxes import open_sandbox
 from dgs_evaluators.scoring import TaskEvaluator
 from support.task_files import JOBS, tsplib, write
 
@@ -24,13 +22,6 @@ ARGUMENTS = {
 
 def program(name, body, top=""):
     return f"import numpy as np\n{top}\ndef {ARGUMENTS[name]}:\n    {body}\n"
-
-
-@pytest.fixture(scope="module")
-def sandbox():
-    opened = open_sandbox("local" if sys.platform == "linux" else "none")
-    yield opened
-    opened.close()
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,7 @@
 """The optional parts of a task file, and who is blamed for an error in it."""
 
 import io
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from matplotlib.image import imread
@@ -11,17 +9,8 @@ from matplotlib.image import imread
 from dgs_core.errors import InputError
 from dgs_core.operators import build_prompt
 from dgs_evaluators.loading import load_task
-from dgs_evaluators.sandboxes import open_sandbox
 from dgs_evaluators.scoring import TaskEvaluator
 from support.task_files import JOBS, write
-
-KIND = "local" if sys.platform == "linux" else "none"
-
-
-@pytest.fixture(scope="module")
-def sandbox():
-    with closing(open_sandbox(KIND)) as opened:
-        yield opened
 
 
 @pytest.fixture
