@@ -1,12 +1,14 @@
 """Which settings a resumed or forked run may change, and from which stage a change is felt."""
 
 import math
+from collections.abc import Iterable
 
 from dgs_core.config import Settings
 from dgs_core.configure import Values, to_settings, values_of
 from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.errors import InputError
-from dgs_core.methods import makes_edits
+from dgs_core.methods import is_tuning, makes_edits
+from dgs_core.plurals import counted
 from dgs_core.stages import (
     ASK,
     ENCODE,
@@ -46,6 +48,7 @@ _FIRST_READERS = {
 }
 # Under another value of these, the earlier scores would not be comparable.
 _FIXED = ("task", "method", "train", "options.")
+_IDLE_IN_TUNING = ("method", "budget", "max_tokens", "max_cost")
 _CHANGEABLE_ON_RESUME = (
     *_CAPS,
     "llm.base_url",
@@ -54,6 +57,17 @@ _CHANGEABLE_ON_RESUME = (
     "llm.input_price",
     "llm.output_price",
 )
+
+
+def check_for_tuning(given: Iterable[str]) -> None:
+    """Refuse the settings that only a generator would feel."""
+    idle = [key for key in given if key in _IDLE_IN_TUNING or key.startswith("llm.")]
+    if idle:
+        name = "--llm" if "llm.model" in idle else idle[0]
+        raise InputError(
+            f"{name} has no effect on tuning, which asks no generator. Leave it out: "
+            "--max-evals sets how long tuning goes on."
+        )
 
 
 def _is_read_before(key: str, stage: str) -> bool:
@@ -104,6 +118,8 @@ def _may_change_on_resume(key: str, history: History) -> bool:
 
 def resumed_epoch(history: History, changes: Values) -> Epoch | None:
     before, step = history.settings, len(history.decided)
+    if is_tuning(before):
+        check_for_tuning(changes)
     # The prices that were given with a misspelt model were meant for the right one.
     settings = to_settings(values_of(before) | changes)
     changed = _differences(before, settings)
@@ -115,7 +131,9 @@ def resumed_epoch(history: History, changes: Values) -> Epoch | None:
                 f"--set {key}=..."
             )
     if settings.budget < (begun := history.samples_before(step)):
-        raise InputError(f"--budget is the run's total, and it has begun {begun} samples already.")
+        raise InputError(
+            f"--budget is the run's total, and it has begun {counted(begun, 'sample')} already."
+        )
     if settings.max_evals and settings.max_evals < (before.max_evals or math.inf):
         _check_evaluations(settings, history.evaluations + step - len(history.committed) + 1)
     if settings.max_cost and history.accounts.at_most.cost_usd is None:
@@ -138,6 +156,8 @@ def _check_evaluations(settings: Settings, needed: float) -> None:
 def forked_epoch(parent: History, fork: Fork, changes: Values) -> Epoch:
     """The settings that held at that point, under the latest caps, with the changes over them."""
     then = parent.settings_at(fork.step, fork.stage)
+    if is_tuning(then):
+        check_for_tuning(changes)
     is_parents_own = moment(fork.step, fork.stage) >= parent.own_start
     carried = (*_CAPS, "llm.", "encoder") if is_parents_own else _CAPS
     latest = {key: v for key, v in values_of(parent.settings).items() if key.startswith(carried)}
@@ -165,8 +185,8 @@ def forked_epoch(parent: History, fork: Fork, changes: Values) -> Epoch:
     needed = parent.samples_before(fork.step + keeps_decision)
     if settings.budget < (needed if makes_edits(settings) else samples + 1):
         raise InputError(
-            f"A budget of {settings.budget} leaves nothing to do after the first {samples} "
-            "samples. Raise it with --budget."
+            f"A budget of {settings.budget} leaves nothing to do after the first "
+            f"{counted(samples, 'sample')}. Raise it with --budget."
         )
     kept = (c.evaluation for c in parent.candidates.values() if c.step < fork.step)
     _check_evaluations(settings, sum(evaluation.share for evaluation in kept if evaluation) + 1)

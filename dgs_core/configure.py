@@ -158,7 +158,9 @@ def _invalid(message: str, values: Values) -> InputError:
         field: Any = msgspec.inspect.type_info(Settings)
         for part in key.split("."):
             field = next(f.type for f in field.fields if f.name == part)
-        return unknown_name(key, str(values[key]), getattr(field, "item_type", field).values)
+        choices = getattr(field, "item_type", field).values
+        given = values[key] if isinstance(values[key], list | tuple) else [values[key]]
+        return unknown_name(key, str(next(item for item in given if item not in choices)), choices)
     return InputError(f"{key} cannot be {values.get(key)!r}. {expected}.")
 
 

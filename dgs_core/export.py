@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dgs_core.errors import InputError
 from dgs_core.gains import Gain
+from dgs_core.plurals import counted
 from dgs_core.records import BUILT_IN, Program
 from dgs_core.store.history import EDITED, GIVEN
 from dgs_core.summary import Best, RunSummary
@@ -46,8 +47,8 @@ def in_words(generator: str) -> str:
 
 
 def effort(run: RunSummary) -> str:
-    samples = "" if run.generator == EDITED else f"{run.samples:,} samples and "
-    return f"{samples}{round(run.evaluations, 1):,g} evaluations"
+    samples = "" if run.generator == EDITED else f"{counted(run.samples, 'sample')} and "
+    return samples + counted(round(run.evaluations, 1), "evaluation")
 
 
 def winner_file(run: RunSummary, best: Best, program: Program) -> str:

@@ -11,6 +11,7 @@ from dgs_core.analysis.figures import Images, draw_all
 from dgs_core.analysis.formats import to_csv, to_latex, to_markdown
 from dgs_core.analysis.intervals import FEWEST_PAIRS
 from dgs_core.analysis.outcomes import Grid
+from dgs_core.plurals import counted
 from dgs_core.store.files import write_atomically, writing
 
 # Only some studies have these, so an earlier analysis may have left them behind.
@@ -83,7 +84,8 @@ def _note(grid: Grid) -> str:
     writer = grid.generator if grid.has_llm else "the built-in generator; no LLM was involved"
     parts = "; ".join(f"in {method}, {part}" for method, part in grid.inert.items())
     inert = f" That leaves inert: {parts}." if parts else ""
-    return f"Study {grid.name}, {grid.budget} samples a run.{partial} Programs by {writer}.{inert}"
+    samples = counted(grid.budget, "sample")
+    return f"Study {grid.name}, {samples} a run.{partial} Programs by {writer}.{inert}"
 
 
 def _texts(findings: Findings) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from dgs_core.errors import InputError, unknown_name
+from dgs_core.plurals import counted
 from dgs_core.stages import ENCODE, GENERATE, STAGE_NAMES, moment
 from dgs_core.store.events import Committed, Decided, Fork, Staged
 from dgs_core.store.history import History
@@ -19,7 +20,8 @@ def fork_point(parent: History, step: int, stage: str | None) -> Fork:
     last = steps if name == ENCODE.name else steps - 1
     if not 0 <= step <= last:
         raise InputError(
-            f"--from-step is {step}, but run {parent.run_id} has {steps} steps, counted from 0. "
+            f"--from-step is {step}, but run {parent.run_id} has "
+            f"{counted(steps, 'step')}, counted from 0. "
             f"Choose from 0 to {last}."
         )
     return Fork(parent.run_id, step, name)

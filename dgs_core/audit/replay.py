@@ -119,6 +119,7 @@ class _Offline:
         self.get = run.blobs.get
         self.put = blob_name
         self.encoder = cache(self._encoder)
+        self._evaluators: dict[bytes, Evaluator] = {}
         self._settings, self._bench = run.history.settings, bench
 
     def _encoder(self, name: str) -> Encoder:
@@ -131,7 +132,10 @@ class _Offline:
 
     def evaluation(self, settings: Settings, code: str, trial: Trial | None) -> Job[Evaluation]:
         assert self._bench, "without one, evaluations are taken as recorded"
-        evaluator = self._bench.evaluator(settings)
+        # Making one packs the instances.
+        if (key := msgspec.json.encode(settings)) not in self._evaluators:
+            self._evaluators[key] = self._bench.evaluator(settings)
+        evaluator = self._evaluators[key]
         if trial is None:
             return evaluation_job(evaluator, code)
         # Only behaviour decides an evaluation, so a pack's model is not loaded here either.

@@ -7,11 +7,12 @@ from dgs_core.analysis.outcomes import Forecast, outcome_of
 from dgs_core.audit.lineage import ancestry
 from dgs_core.audit.stored import StoredRun
 from dgs_core.export import format_score
+from dgs_core.plurals import counted
 from dgs_core.report import provenance, tallies
 from dgs_core.report.lineage import lineage_of, packed
 from dgs_core.report.page import data_url, render
 from dgs_core.report.verdict import evidence, verdict_on
-from dgs_core.report.words import DROPPED, count, credit, spend, writer
+from dgs_core.report.words import DROPPED, credit, spend, writer
 from dgs_core.store.blobs import Blobs, blob_name
 from dgs_core.store.events import Ended
 from dgs_core.store.history import History
@@ -81,7 +82,7 @@ def _winner(stored: StoredRun, best: Best) -> dict[str, object]:
         "code": code.decode(errors="replace"),
         "download": data_url(code, "text/x-python"),
         "origin": f"Written by {writer(best.generator)} at step {best.step}"
-        + (f", with {count(ancestors, 'ancestor')}." if ancestors else "."),
+        + (f", with {counted(ancestors, 'ancestor')}." if ancestors else "."),
         "start": "" if start is None else format_score(start),
     }
 
@@ -122,9 +123,9 @@ def _spend(history: History, run: RunSummary) -> Iterator[str]:
     if not history.has_used_an_llm:
         yield "The built-in generator makes no LLM calls, and costs nothing."
         return
-    yield f"{count(run.llm_calls, 'LLM call')}: {spend(run.tokens, run.cost_usd)}."
+    yield f"{counted(run.llm_calls, 'LLM call')}: {spend(run.tokens, run.cost_usd)}."
     if run.unanswered_calls:
-        yield f"{count(run.unanswered_calls, 'attempt')} brought no reply."
+        yield f"{counted(run.unanswered_calls, 'attempt')} brought no reply."
     if run.tokens_at_most > (run.tokens or 0):
         at_most = spend(run.tokens_at_most, run.cost_usd_at_most)
         yield f"With calls whose usage was not reported, at most {at_most}."

@@ -13,6 +13,7 @@ from dgs_core.extraction import extract
 from dgs_core.keys import derive_seed, digest
 from dgs_core.methods import makes_edits
 from dgs_core.operators import FREE_EDITS, build_prompt, fenced, stand_in
+from dgs_core.plurals import counted
 from dgs_core.protocols import Trial
 from dgs_core.records import Action, Candidate, Evaluation, Failure, Program, Reply, Request
 from dgs_core.search.context import Context, InFlight, Method, Proposal
@@ -21,6 +22,10 @@ from dgs_core.search.recorder import Job
 from dgs_core.stages import ENCODE, EVALUATE, GENERATE
 from dgs_core.store.events import Committed, Decided
 from dgs_core.store.history import EDITED, GIVEN, START
+
+
+def _all_spent(number: float, noun: str) -> str:
+    return f"The one {noun} is spent." if number == 1 else f"All {number:g} {noun}s are spent."
 
 
 class SearchLoop:
@@ -61,7 +66,7 @@ class SearchLoop:
             while len(context.window) >= settings.concurrency:
                 context.commit_oldest()
             if settings.max_evals is not None and not self._can_evaluate(settings.max_evals):
-                return f"All {settings.max_evals:g} evaluations are spent."
+                return _all_spent(settings.max_evals, "evaluation")
             proposal = next(self._proposals, None)
             # A resumed step may hold a choice that was made under a larger budget.
             if proposal is None or (is_spent and proposal.action.operator not in FREE_EDITS):
@@ -69,7 +74,15 @@ class SearchLoop:
             decided = self._decide(step, proposal)
             context.window.append(self._start(decided, proposal))
             context.samples += decided.action.operator not in FREE_EDITS
-        return f"All {context.samples} samples are spent."
+        return self._ending()
+
+    def _ending(self) -> str:
+        samples, settings = self._context.samples, self._history.settings
+        if self._history.is_tuning:
+            return "Tuning ran out of versions to try."
+        if samples < settings.budget:
+            return f"The method ended after {samples} of {counted(settings.budget, 'sample')}."
+        return _all_spent(samples, "sample")
 
     def _can_evaluate(self, cap: float) -> bool:
         """Each step in flight holds a whole evaluation, and gives back what it does not use."""

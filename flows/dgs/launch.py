@@ -175,8 +175,6 @@ def fork(
 def _equip_again(
     stack: ExitStack, history: History, settings: Settings, sandbox: SandboxChoice, launch: Launch
 ) -> Equipment:
-    if is_tuning(settings) and settings.llm.model:
-        raise InputError("--llm has no effect on tuning, which asks no generator. Leave it out.")
     prepare_environment()
     launch.progress.phase(_CHECKING)
     task, recorded = launch.facilities.task(settings), history.started.task

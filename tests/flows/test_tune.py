@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import dgs
+from dgs.equipment import Bench
 from dgs_core.errors import InputError
 from support.cli import dgs_cli
 from support.endpoint import MODEL, ScriptedEndpoint
@@ -103,6 +104,44 @@ def test_a_fork_is_refused_a_model_that_it_would_never_ask(done):
     tuned, _, workspace = done
     with ScriptedEndpoint(None) as endpoint, pytest.raises(InputError, match="--llm has no effect"):
         dgs.rerun(tuned.run, from_step=1, llm=MODEL, base_url=endpoint.url, workspace=workspace)
+
+
+@pytest.mark.parametrize("idle", [{"budget": 5}, {"max_tokens": 9}, {"llm.retries": 2}], ids=str)
+def test_a_resume_or_fork_is_refused_what_only_a_generator_would_feel(done, idle):
+    tuned, _, workspace = done
+    with pytest.raises(InputError, match="has no effect on tuning"):
+        dgs.resume(tuned.run, set=idle, workspace=workspace)
+    with pytest.raises(InputError, match="has no effect on tuning"):
+        dgs.rerun(tuned.run, from_step=1, set=idle, workspace=workspace)
+
+
+@pytest.mark.parametrize("command", ["resume", "show"])
+def test_the_winner_is_shown_against_the_given_file(done, command):
+    tuned, _, workspace = done
+    words = " ".join(dgs_cli(command, tuned.run.run_id, "--workspace", workspace).out.split())
+    assert f"tuned before train {tuned.score:.6g} {tuned.score_before:.6g}" in words
+
+
+def test_a_run_that_has_tried_every_version_says_so(tmp_path, workspace):
+    task = write(tmp_path, TEXT_TASK, "padding.py")
+    file = write(tmp_path, "def pad(word):\n    times = 2\n    return word[:times]\n")
+    tuned = tune(task, file, workspace, max_evals=40, test_sets="none")
+    assert tuned.evaluations < 39 and tuned.run.message == "Tuning ran out of versions to try."
+
+
+def test_one_evaluation_is_not_called_evaluations(task_file, done):
+    _, file, workspace = done
+    options = ["--max-evals", 1, "--sandbox", SANDBOX, "--workspace", workspace]
+    said = dgs_cli("tune", task_file, file, *options).out
+    assert "0 versions in 1 evaluation. The one evaluation is spent." in said
+
+
+def test_a_replay_packs_the_instances_once(done, monkeypatch):
+    tuned, _, workspace = done
+    made, make = [], Bench.evaluator
+    monkeypatch.setattr(Bench, "evaluator", lambda *given: made.append(given) or make(*given))
+    assert dgs.replay(tuned.run, evaluate=True, workspace=workspace).identical
+    assert len(made) == 1
 
 
 def test_a_search_cannot_take_the_method_without_a_file(task_file, workspace):

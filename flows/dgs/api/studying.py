@@ -41,9 +41,7 @@ def study(
     """
     from dgs.studies.conduct import Study
 
-    request = _request(
-        file, name, tasks, seeds, given_values(set, **settings), engine, dask, workspace
-    )
+    request = _request(file, name, tasks, seeds, _values(set, settings), engine, dask, workspace)
     return Study(request, progress or StudyProgress()).run()
 
 
@@ -77,9 +75,7 @@ def schedule(
     """
     from dgs.studies.schedules import serve
 
-    request = _request(
-        file, name, tasks, seeds, given_values(set, **settings), engine, dask, workspace
-    )
+    request = _request(file, name, tasks, seeds, _values(set, settings), engine, dask, workspace)
     return serve(request, cron, timezone, progress or StudyProgress())
 
 
@@ -95,6 +91,16 @@ def unschedule(name: str, *, workspace: StrPath | None = None) -> Schedule:
     from dgs.studies.schedules import remove
 
     return remove(name, Workspace(workspace))
+
+
+def _values(assigned: Mapping[str, Any] | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    from dgs_core.configure import full_name
+
+    # None leaves a setting as it is, but does not excuse a mistyped name.
+    for name, value in settings.items():
+        if value is None:
+            full_name(name)
+    return given_values(assigned, **settings)
 
 
 def _request(

@@ -1,10 +1,12 @@
 """`tune`: better constants for a heuristic of your own, with no generator."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -18,6 +20,9 @@ from dgs_core.records import Failure, Program, TaskBrief
 from dgs_core.store.workspace import StrPath, Workspace
 from dgs_core.summary import RunSummary
 from dgs_core.text_files import read_text
+
+if TYPE_CHECKING:
+    from dgs_core.store.history import History
 
 _USUAL_EVALUATIONS = 100
 
@@ -62,6 +67,7 @@ def tune(
         InputError: The file is no heuristic for the task, fails, or has no number that may move.
     """
     from dgs.launch import new_run_id, start
+    from dgs_core.changes import check_for_tuning
     from dgs_core.configure import to_settings
 
     values = {"max_evals": _USUAL_EVALUATIONS} | given_values(
@@ -76,8 +82,7 @@ def tune(
         seed=seed,
         concurrency=concurrency,
     )
-    if idle := [name for name in values if name in ("method", "budget") or name.startswith("llm.")]:
-        raise InputError(f"{idle[0]} has no effect on tuning, which asks no generator.")
+    check_for_tuning(values)
     settings = to_settings(values | {"method": "tune", "budget": 1})
     text, run_id = read_text(Path(heuristic)), new_run_id()
     folder = Workspace(workspace).run_folder(run_id)
@@ -92,11 +97,15 @@ def tune(
             f"{heuristic} fails as it stands ({failed.failure.kind}): {failed.failure.message}\n"
             "Mend it until `dgs eval` gives it a score, then tune it."
         ) from None
-    history = folder.history()
+    return tuned_of(run, folder.history())
+
+
+def tuned_of(run: RunSummary, history: History) -> Tuned:
+    """For a tuning run that has a winner."""
     (first,) = history.committed[0].candidates
-    assert run.best and run.best.path and first.score is not None, "or the run has failed"
+    assert run.best and first.score is not None, "or the run has failed"
     before = {name: result.score for name, result in history.tested[first.id].items()}
-    return Tuned(first.score, run.best.score, run.evaluations, run.best.path, before, run)
+    return Tuned(first.score, run.best.score, run.evaluations, run.best.path or "", before, run)
 
 
 def _tunable(text: str, file: StrPath, brief: TaskBrief) -> Program:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from msgspec.structs import replace
 
 from dgs.attending import in_own_places
-from dgs.checkup.findings import Checkup, checking, counted
+from dgs.checkup.findings import Checkup, checking
 from dgs.checkup.outlook import check_spend, check_time
 from dgs.checkup.response import check_response
 from dgs.checkup.sets import check_repeatable, check_test_sets
@@ -15,6 +15,7 @@ from dgs.environment import prepare_environment
 from dgs.equipment import open_bench, task_of
 from dgs_core.config import Settings
 from dgs_core.export import format_score
+from dgs_core.plurals import counted
 from dgs_core.secrets import scrub
 from dgs_evaluators.loading import NATIVE, suggested_settings
 

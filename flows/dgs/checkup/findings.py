@@ -74,7 +74,3 @@ def checking(checkup: Checkup, name: str) -> Iterator[Note]:
     except DgsError as error:
         checkup.checks.append(Check(name, "failed", str(error)))
         checkup.exit_status = max(checkup.exit_status, error.exit_status)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

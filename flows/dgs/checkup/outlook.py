@@ -2,13 +2,14 @@
 
 import math
 
-from dgs.checkup.findings import Checkup, checking, counted
+from dgs.checkup.findings import Checkup, checking
 from dgs.checkup.trials import Subject
 from dgs.forecast import USUAL_REPLY_TOKENS, auxiliary_calls, dollars, usual_usage
 from dgs_core.config import Settings
 from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.methods import makes_edits, uses_encoder
 from dgs_core.methods.plus.pace import most_edits
+from dgs_core.plurals import counted
 from dgs_core.protocols import Generator
 from dgs_core.records import TaskBrief
 

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from dgs.checkup.findings import Checkup, checking, counted
+from dgs.checkup.findings import Checkup, checking
 from dgs.checkup.trials import Subject
 from dgs.equipment import Bench, task_of
 from dgs_core.config import Settings
 from dgs_core.errors import InputError
 from dgs_core.export import format_score
+from dgs_core.plurals import counted
 from dgs_core.records import Evaluation
 from dgs_evaluators.hashing import stable_digest
 from dgs_evaluators.loading import NATIVE, InstanceSet, Task

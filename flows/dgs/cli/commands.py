@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import dgs
+from dgs.api.tuning import tuned_of
 from dgs.cli import text
+from dgs_core.plurals import counted
+from dgs_core.store.workspace import Workspace
 
 
 class Output(NamedTuple):
@@ -26,7 +29,16 @@ def _search(search: Callable[..., dgs.RunSummary], set: list[str] | None, **opti
 
     with LiveDisplay() as display:
         run = search(set=_assigned(set), progress=display, **options)
-    return Output(run, text.describe_run(run, options["workspace"]))
+    return Output(run, _described(run, run.run_id, options["workspace"]))
+
+
+def _described(run: dgs.RunSummary, name: str, workspace: str | None) -> str:
+    tuned = None
+    if run.method == "tune" and run.best:
+        from dgs_core.audit.stored import open_run
+
+        tuned = tuned_of(run, open_run(name, Workspace(workspace)).history)
+    return text.describe_run(run, workspace, tuned)
 
 
 def _eval(
@@ -65,7 +77,7 @@ def _runs(workspace: str | None) -> Output:
 
 def _show(run: str, workspace: str | None) -> Output:
     summary = dgs.show(run, workspace=workspace)
-    return Output(summary, text.describe_run(summary, workspace))
+    return Output(summary, _described(summary, run, workspace))
 
 
 def _lineage(format: str, full: bool, **options: Any) -> Output:
@@ -82,7 +94,8 @@ def _replay(**options: Any) -> Output:
         place = found.stage if found.step is None else f"step {found.step}, {found.stage}"
         return Output(replay, f"Diverged at {place}: {found.message}", 1)
     recomputed = ", ".join(("decisions", "prompts", "programs", *replay.recomputed))
-    return Output(replay, f"Identical in all {replay.steps} steps. Recomputed: {recomputed}.")
+    steps = "its one step" if replay.steps == 1 else f"all {replay.steps} steps"
+    return Output(replay, f"Identical in {steps}. Recomputed: {recomputed}.")
 
 
 def _study(set: list[str] | None, **options: Any) -> Output:
@@ -116,7 +129,7 @@ def _written_by(write: Callable[..., Path], **options: Any) -> Output:
 
 def _mirror(runs: list[str], workspace: str | None) -> Output:
     mirrored = dgs.mirror(*runs, workspace=workspace)
-    return Output({"runs": mirrored}, f"MLflow is up to date with {len(mirrored)} runs.")
+    return Output({"runs": mirrored}, f"MLflow is up to date with {counted(len(mirrored), 'run')}.")
 
 
 def _ui(workspace: str | None) -> Output:

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from dgs.progress import Progress
 from dgs_core.export import format_score
+from dgs_core.plurals import counted
 from dgs_core.report.plain import printable
 from dgs_core.report.words import spend
 from dgs_core.store.history import History
@@ -71,7 +72,9 @@ class LiveDisplay(Progress):
         accounts = history.accounts
         is_paid = history.settings.llm.model is not None
         parts.append(spend(accounts.tokens, accounts.cost_usd) if is_paid else "built-in, no cost")
-        parts += [f"{accounts.unanswered} calls unanswered"] if accounts.unanswered else []
+        parts += (
+            [f"{counted(accounts.unanswered, 'call')} unanswered"] if accounts.unanswered else []
+        )
         if samples_at_start < samples < budget:
             pace = (time.monotonic() - start) / (samples - samples_at_start)
             parts.append(f"{timedelta(seconds=round(pace * (budget - samples)))} left")

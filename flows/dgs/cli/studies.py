@@ -13,6 +13,7 @@ from dgs.cli.display import LiveDisplay
 from dgs.cli.text import command, table
 from dgs_core.errors import InputError
 from dgs_core.export import format_score
+from dgs_core.plurals import counted
 from dgs_core.records import BUILT_IN
 from dgs_core.report.words import spend
 from dgs_core.store.history import History
@@ -88,7 +89,7 @@ def describe_study(study: dgs.StudySummary, workspace: str | None) -> str:
     lines = [
         f"Study {study.name} {study.status}. {study.message}",
         f"Programs by {'the built-in generator' if is_free else study.generator}, "
-        f"{study.budget} samples a run",
+        f"{counted(study.budget, 'sample')} a run",
     ]
     if study.tokens_at_most:
         lines.append(

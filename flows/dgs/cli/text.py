@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from dgs import FileScore, Pages, RunSummary, Tuned
 from dgs_core.export import format_score, in_words, score_rows
+from dgs_core.plurals import counted
 from dgs_core.records import BUILT_IN
 from dgs_core.report.plain import printable
 from dgs_core.report.words import DROPPED, spend
@@ -23,28 +24,28 @@ def command(words: str, workspace: str | None) -> str:
     return f"dgs {words}" + (f" --workspace {shlex.quote(workspace)}" if workspace else "")
 
 
-def describe_run(run: RunSummary, workspace: str | None) -> str:
+def describe_run(run: RunSummary, workspace: str | None, tuned: Tuned | None = None) -> str:
     writer = in_words(run.generator)
     failures = ", ".join(f"{count} {kind}" for kind, count in run.failures.items())
-    samples = f"{run.samples} of {run.budget} samples, {run.valid} valid"
+    samples = f"{run.samples} of {counted(run.budget, 'sample')}, {run.valid} valid"
     samples += f" ({failures}), " if failures else ", "
     lines = [
         f"Run {run.run_id} {run.status}. {run.message}",
         f"{run.task}, method {run.method}, programs by {writer}, sandbox {run.sandbox}"
         + (f", forked from {run.parent_run_id}" if run.parent_run_id else ""),
         ("" if run.generator == EDITED else samples)
-        + (f"{run.free_edits} free edits, " if run.free_edits else "")
-        + f"{round(run.evaluations, 1):g} evaluations",
+        + (f"{counted(run.free_edits, 'free edit')}, " if run.free_edits else "")
+        + counted(round(run.evaluations, 1), "evaluation"),
     ]
     if run.dropped:
         dropped = ", ".join(f"{count} {DROPPED[why]}" for why, count in run.dropped.items())
         lines.append(f"Not evaluated in full: {dropped}")
     if run.generator not in (BUILT_IN, EDITED):
-        lines.append(f"{run.llm_calls} LLM calls, {spend(run.tokens, run.cost_usd)}")
+        lines.append(f"{counted(run.llm_calls, 'LLM call')}, {spend(run.tokens, run.cost_usd)}")
         if run.tokens_at_most > (run.tokens or 0):
             at_most = spend(run.tokens_at_most, run.cost_usd_at_most)
             lines.append(f"With calls whose usage was not reported, at most {at_most}")
-    lines += _winner(run)
+    lines += ["", *_against_given(tuned)] if tuned else _winner(run)
     lines += ["", f"Report: {run.report}"] if run.report else []
     return "\n".join([*lines, "", "Next:", *_next_commands(run, workspace)])
 
@@ -84,6 +85,12 @@ def _next_commands(run: RunSummary, workspace: str | None) -> list[str]:
 
 
 def describe_tuned(tuned: Tuned) -> str:
+    run, evaluations = tuned.run, counted(round(tuned.evaluations, 2), "evaluation")
+    tried = f"Run {run.run_id} tried {counted(run.free_edits, 'version')} in {evaluations}."
+    return "\n".join([f"{tried} {run.message}", *_against_given(tuned)])
+
+
+def _against_given(tuned: Tuned) -> list[str]:
     run, before = tuned.run, tuned.test_scores_before
     tests = run.best.test_scores.items() if run.best else ()
     scores = [
@@ -94,17 +101,13 @@ def describe_tuned(tuned: Tuned) -> str:
     lost = [
         name for name, now, then in scores[1:] if then is not None and (now is None or now < then)
     ]
-    lines = [
-        f"Run {run.run_id} tried {run.free_edits} versions in {tuned.evaluations:.4g} evaluations.",
-        f"File: {tuned.path}",
-        "",
-        *table([("Higher is better", "tuned", "before"), *shown], "  "),
-    ]
+    lines = [f"File: {tuned.path}", ""] if tuned.path else []
+    lines += table([("Higher is better", "tuned", "before"), *shown], "  ")
     if tuned.score <= tuned.score_before:
         lines += ["", "No version beat yours, so the file holds your own constants."]
     elif lost:
         lines += ["", f"Warning: your own version does better on {', '.join(lost)}."]
-    return "\n".join(lines)
+    return lines
 
 
 def list_runs(runs: Sequence[RunSummary]) -> str:

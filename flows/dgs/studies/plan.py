@@ -27,6 +27,7 @@ from dgs_core.configure import values_of
 from dgs_core.errors import DamagedRunError, InputError
 from dgs_core.keys import digest
 from dgs_core.methods import PRESETS
+from dgs_core.plurals import counted
 from dgs_core.records import BUILT_IN
 from dgs_core.store.workspace import Workspace
 from dgs_core.summary import RunSummary
@@ -169,7 +170,8 @@ def forecast(
     borrowed = sum(cell.is_borrowed for cell in record.cells)
     shared = f" ({borrowed} finished by other studies)" if borrowed else ""
     to_do = (
-        f"Study {record.name}: {len(record.cells)} cells{shared}, {len(missing)} runs to finish, "
+        f"Study {record.name}: {counted(len(record.cells), 'cell')}{shared}, "
+        f"{counted(len(missing), 'run')} to finish, "
         f"with up to {sum(samples.values()):,}"
     )
     if record.generator == BUILT_IN:
