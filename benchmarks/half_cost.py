@@ -1,14 +1,16 @@
 """Compares dgs-plus, at half the cost, with the best other method on each task.
 
-    python -m benchmarks.half_cost [STUDY...]
+    python -m benchmarks.half_cost [NAME...]
 
-The studies resume, in the usual workspace. The table covers the seeds that both sides have.
+A name is one of `PLANS`, or that and a task, as in `bar-tsp`. Each of the latter is a study, and
+resumes, in the usual workspace. The table covers the seeds that both sides have.
 """
 
 import sys
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import dgs
 from dgs.studies.record import StudyFolder, summarise
@@ -17,32 +19,63 @@ from dgs_core.store.workspace import Workspace
 
 # The best mean training score in the paper's studies; see docs/results.md.
 BARS = {"tsp": "h3", "kp": "eoh", "obp": "h3", "asp": "eoh", "cvrp-aco": "hill-climb"}
-SEEDS = list(range(100, 110))
-# Each study's method, tasks, samples and evaluations.
-STUDIES = {
-    **{f"bar-{task}": (method, [task], 200, 200) for task, method in BARS.items()},
-    "half-samples": ("dgs-plus", list(BARS), 100, 200),
-    "half-evaluations": ("dgs-plus", list(BARS), 400, 100),
-    "equal-budget": ("dgs-plus", ["tsp", "obp"], 200, 200),
-    "control": ("eoh-edits", list(BARS), 100, 200),
+FIRST_SEED = 200
+TWO = ("tsp", "obp")
+
+
+class Plan(NamedTuple):
+    samples: int
+    evaluations: int
+    against: str | None
+    tasks: tuple = tuple(BARS)
+    seeds: int = 10
+    method: str | None = "dgs-plus"
+    changes: dict | None = None
+
+
+def ablation(whole, tasks=TWO, **changes):
+    return whole._replace(tasks=tasks, seeds=5, changes=changes)
+
+
+A, B = Plan(100, 200, "half-samples"), Plan(400, 100, "half-evaluations")
+PLANS = {
+    "bar": Plan(200, 200, None, method=None),
+    "half-samples": A._replace(against="bar"),
+    "half-evaluations": B._replace(against="bar"),
+    "equal-budget": Plan(200, 200, "bar", TWO),
+    "control": A._replace(method="eoh-edits"),
+    # Each part is taken away in the regime that it is there for.
+    "no-edits": ablation(A, edits=[], operators=["m1", "m2", "e1", "e2"]),
+    "no-tune": ablation(A, edits=["splice"], operators=["m1", "m2", "e1", "e2"]),
+    "no-splice": ablation(A, edits=["tune"]),
+    "no-racing": ablation(B, race_risk=0),
+    "no-screening": ablation(B, ("obp", "asp"), encoder="ngrams"),
+    "no-guidance": ablation(B, guided=False),
+    "large": Plan(600, 600, "bar", TWO, seeds=3),
 }
 
 
-def finish(name):
-    method, tasks, budget, max_evals = STUDIES[name]
+def finish(name, task):
+    plan = PLANS[name]
     with TemporaryDirectory() as folder:
-        file = Path(folder, f"{name}.toml")
-        file.write_text(f'methods = ["{method}"]\n')
+        file = Path(folder, f"{name}-{task}.toml")
+        file.write_text(f'methods = ["{plan.method or BARS[task]}"]\n')
         dgs.study(
-            file, tasks=tasks, seeds=SEEDS, budget=budget, max_evals=max_evals, engine="inline"
+            file,
+            tasks=[task],
+            seeds=range(FIRST_SEED, FIRST_SEED + plan.seeds),
+            budget=plan.samples,
+            max_evals=plan.evaluations,
+            set=plan.changes,
+            engine="inline",
         )
 
 
 def finished(name, task):
     workspace = Workspace()
-    record = StudyFolder(workspace, name).read()
+    record = StudyFolder(workspace, f"{name}-{task}").read()
     cells = summarise(workspace, record, "", {}).cells if record else ()
-    return {c.seed: c.run for c in cells if c.task == task and c.status == "finished"}
+    return {cell.seed: cell.run for cell in cells if cell.status == "finished"}
 
 
 def difference(ours, theirs):
@@ -50,7 +83,8 @@ def difference(ours, theirs):
     return f"{found.mean:+.3g} ({found.low:+.2g} to {found.high:+.2g})"
 
 
-def row(task, name, rival):
+def row(name, task):
+    rival = PLANS[name].against
     ours, theirs = finished(name, task), finished(rival, task)
     if len(seeds := sorted(ours.keys() & theirs.keys())) < 3:
         return None
@@ -61,17 +95,19 @@ def row(task, name, rival):
         f"{fmean(r.samples for r in sides[0]):.0f}, {fmean(r.evaluations for r in sides[0]):.0f}"
     )
     means = (f"{fmean(side):.6g}" for side in train)
-    cells = name, task, STUDIES[rival][0], len(seeds), spent, *means, difference(*train)
+    cells = name, task, rival, len(seeds), spent, *means, difference(*train)
     return f"| {' | '.join(map(str, cells))} | {difference(*test)} |"
 
 
 def main(names):
-    for name in names or STUDIES:
-        finish(name)
+    studies = [(name, task) for name, plan in PLANS.items() for task in plan.tasks]
+    if unknown := set(names) - PLANS.keys() - {f"{name}-{task}" for name, task in studies}:
+        sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from: {', '.join(PLANS)}.")
+    for name, task in studies:
+        if not names or name in names or f"{name}-{task}" in names:
+            finish(name, task)
     print("| Study | Task | Against | Seeds | Spent | Train | Theirs | Difference | On test |")
-    pairs = [(task, name, f"bar-{task}") for name in STUDIES if "bar" not in name for task in BARS]
-    pairs += [(task, "half-samples", "control") for task in BARS]
-    print("\n".join(filter(None, (row(*pair) for pair in pairs))))
+    print("\n".join(filter(None, (row(*study) for study in studies if PLANS[study[0]].against))))
 
 
 if __name__ == "__main__":

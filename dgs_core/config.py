@@ -21,9 +21,10 @@ class SearchSettings(Struct, frozen=True, forbid_unknown_fields=True):
     full_update_every: Annotated[int, Meta(ge=1)] = 10
 
     # dgs-plus. docs/dgs-plus.md explains these.
-    edits: tuple[Literal["tune", "splice", "prune"], ...] = ("tune", "splice", "prune")
+    edits: tuple[Literal["tune", "splice"], ...] = ("tune", "splice")
     race_risk: Annotated[float, Meta(ge=0, le=0.5)] = 0.2
-    least_pass_rate: Annotated[float, Meta(ge=0.05, le=1)] = 0.5
+    least_pass_rate: Annotated[float, Meta(ge=0.05, le=1)] = 0.3
+    guided: bool = True
     repairs: Annotated[float, Meta(ge=0, le=0.5)] = 0.1
 
     # EoH and ReEvo.

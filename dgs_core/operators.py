@@ -12,7 +12,6 @@ __all__ = [
     "BUILT_IN_OPERATORS",
     "FREE_EDITS",
     "OPERATORS",
-    "PRUNE",
     "REPAIR",
     "SPLICE",
     "TUNE",
@@ -87,7 +86,7 @@ OPERATORS: dict[str, Operator] = {
 }
 BUILT_IN_OPERATORS = tuple(OPERATORS)
 # These take no sample: the child is made from its parents' code.
-FREE_EDITS = TUNE, SPLICE, PRUNE = "tune", "splice", "prune"
+FREE_EDITS = TUNE, SPLICE = "tune", "splice"
 # Asks an LLM to correct a program that failed.
 REPAIR = "repair"
 

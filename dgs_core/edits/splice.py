@@ -1,12 +1,13 @@
-"""Adds a term of one program to another's score, or takes one away."""
+"""Adds a term of one program to another's score."""
 
 import ast
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from random import Random
 from textwrap import indent
 
+from dgs_core.edits.constants import constants_of
 from dgs_core.edits.scopes import Scope, Untransplantable, free_names
 from dgs_core.edits.source import Replacement, Source, source_of
 from dgs_core.edits.sums import Sum, product_text, sums_of, without
@@ -16,48 +17,22 @@ from dgs_core.extraction.syntax import Rejected, check_compiles
 # From this length on, a new term takes an old one's place, so that programs stay readable.
 MAX_TERMS = 7
 _ATTEMPTS = 8
+# A term that suited its own program may need another size, sign or threshold beside other terms.
+_SIZES = (0.25, 4)
+_SIGNS = (1, 1, 1, -1)
+_SPREAD_OF_CONSTANTS = 0.5
 
 
 def splice(random: Random, host: str, donor: str, function_name: str) -> tuple[str, str] | None:
     """The child's code and the term that it gained. None if no term could be carried over."""
     places, supplies = sums_of(host, function_name), sums_of(donor, function_name)
-    if not places or not supplies:
-        return None
-    return _first_sound(
-        host, lambda: _graft(random, _draw(random, places), _draw(random, supplies))
-    )
-
-
-def prune(random: Random, code: str, function_name: str) -> tuple[str, str] | None:
-    """The child's code and the term that it lost. None if it has none to spare."""
-    places = prunable(code, function_name)
-    return _first_sound(code, lambda: _cut(random, _draw(random, places))) if places else None
-
-
-def prunable(code: str, function_name: str) -> list[Sum]:
-    """Sums of several terms, and lines such as `score += term` that may go altogether."""
-    return [total for total in sums_of(code, function_name) if len(total.terms) > 1 or _step(total)]
-
-
-def _step(total: Sum) -> ast.stmt | None:
-    """What to delete to lose a `score += weight * term`: it, or the `if` that holds only it."""
-    if not isinstance(total.statement, ast.AugAssign) or not total.terms[0].is_weighted:
-        return None
-    outer = total.source.parents[total.statement]
-    step: ast.stmt = total.statement
-    if isinstance(outer, ast.If) and [*outer.body, *outer.orelse] == [step]:
-        step = outer
-    return step if _is_spare(total.source, step) else None
-
-
-def _first_sound(parent: str, edit: Callable[[], tuple[str, str]]) -> tuple[str, str] | None:
-    for _ in range(_ATTEMPTS):
+    for _ in range(_ATTEMPTS if places and supplies else 0):
         try:
-            child, term = edit()
+            child, term = _graft(random, _draw(random, places), _draw(random, supplies), donor)
             check_compiles(child)
         except (Untransplantable, Rejected, ValueError):  # the last: what `ast` cannot write out
             continue
-        if source_of(child).frame == source_of(parent).frame:
+        if source_of(child).frame == source_of(host).frame:
             return child, term
     return None
 
@@ -66,22 +41,14 @@ def _draw(random: Random, sums: Sequence[Sum]) -> Sum:
     return random.choices(sums, [total.promise for total in sums])[0]
 
 
-def _cut(random: Random, total: Sum) -> tuple[str, str]:
-    if len(total.terms) == 1 and (step := _step(total)):
-        dropped, change = total.terms[0], Replacement(*total.source.lines(step), "")
-    else:
-        dropped = random.choice(total.terms[1:])
-        change = without(total, dropped)
-    child = _without_unused(total.source.edited([change]), free_names(dropped.node))
-    return child, ast.unparse(dropped.node)
-
-
-def _graft(random: Random, place: Sum, supply: Sum) -> tuple[str, str]:
+def _graft(random: Random, place: Sum, supply: Sum, donor: str) -> tuple[str, str]:
     source, term = place.source, random.choice(supply.terms)
     margin = source.indentation(place.statement)
     scope = Scope(source, place.function, place.node)
     transplant = Transplant(Scope(supply.source, supply.function, supply.node), scope)
     factors = [transplant.carried(factor) for factor in term.factors]
+    if random.random() < 0.5:
+        _move_constants(random, factors, donor)
     present = [list(map(ast.dump, other.factors)) for other in place.terms]
     if margin is None or not factors or list(map(ast.dump, factors)) in present:
         raise Untransplantable
@@ -111,8 +78,16 @@ def _graft(random: Random, place: Sum, supply: Sum) -> tuple[str, str]:
 
 
 def _strength(random: Random) -> float:
-    """A term that suited its own program may need another size, or sign, beside other terms."""
-    return random.choice((1, 1, -1)) * math.exp(random.uniform(math.log(0.15), math.log(1.5)))
+    return random.choice(_SIGNS) * math.exp(random.uniform(*map(math.log, _SIZES)))
+
+
+def _move_constants(random: Random, factors: Sequence[ast.expr], donor: str) -> None:
+    """The factors are copies, which still know where they stood in the donor."""
+    movable, span = {c.span: c for c in constants_of(donor)}, source_of(donor).span
+    for node in (node for factor in factors for node in ast.walk(factor)):
+        if isinstance(node, ast.Constant) and (constant := movable.get(span(node))):
+            factor = random.lognormvariate(0, _SPREAD_OF_CONSTANTS)
+            node.value = ast.literal_eval(constant.scaled(factor))
 
 
 def _is_spare(source: Source, statement: ast.stmt) -> bool:

@@ -7,8 +7,8 @@ from cmaes import CMA
 
 from dgs_core.edits.constants import constants_of, rescaled
 
-# About a third up or down. A generation is small, since the form may soon be overtaken.
-_FIRST_SPREAD = 0.3
+# About a half up or a third down. A generation is small, since the form may soon be overtaken.
+_FIRST_SPREAD = 0.4
 _WIDEST_SPREAD = 1.2
 _GENERATION = 6
 # CMA-ES takes cubic time in this. Of more constants, each start takes a random choice.

@@ -47,7 +47,8 @@ PRESETS = {
     "dgs-no-transition": _dgs_with(transition_prediction=False),
     "dgs-plus": Preset(
         "dgs_core.methods.plus.method:dgs_plus",
-        {"encoder": AUTO, "search.initial": 20},
+        # No m2: `tune` changes constants without a sample.
+        {"encoder": AUTO, "search.initial": 20, "search.operators": ("m1", "e1", "e2")},
         is_guided=True,
         makes_edits=True,
     ),

@@ -3,16 +3,16 @@
 from random import Random
 
 from dgs_core.edits.constants import constants_of, form_of
-from dgs_core.edits.splice import prunable, prune, splice
+from dgs_core.edits.splice import splice
 from dgs_core.edits.sums import sums_of
 from dgs_core.edits.tuner import Tuner
 from dgs_core.methods.selection import arrivals
-from dgs_core.operators import PRUNE, SPLICE, TUNE
+from dgs_core.operators import SPLICE, TUNE
 from dgs_core.records import Action, Program
 from dgs_core.search.context import Context, Proposal
 
 _ATTEMPTS = 8
-_REMARK = " Edited since; the last term "
+_REMARK = " Edited since; the last term added:"
 
 
 class Editor:
@@ -30,9 +30,7 @@ class Editor:
         code = self._archive.programs[parent].code
         if (operator, parent) in self._fruitless:
             return False
-        if operator == TUNE:
-            return bool(constants_of(code))
-        return bool((prunable if operator == PRUNE else sums_of)(code, self._function))
+        return bool(constants_of(code) if operator == TUNE else sums_of(code, self._function))
 
     def propose(self, operator: str, parent: str) -> Proposal:
         """If no new program can be made, the child is its parent again, which costs nothing."""
@@ -57,24 +55,11 @@ class Editor:
             code = tuner.ask()
             self._awaited[self._context.step] = tuner, code
             return Proposal(Action(TUNE, (parent,)), edit=Program(code, program.idea))
-        if operator == PRUNE:
-            made = prune(random, program.code, self._function)
-            return made and self._with_term(Action(PRUNE, (parent,)), program, "dropped:", *made)
-        # Any program may give a term: one that fails where it stands may help at another size.
+        # Any sample may give a term: one that fails where it stands may help at another size.
         donor = random.choice(self._donors or [parent])
         made = splice(random, program.code, self._archive.programs[donor].code, self._function)
         action = Action(SPLICE, tuple(dict.fromkeys((parent, donor))))
-        return made and self._with_term(action, program, "added:", *made)
-
-    def _with_term(
-        self, action: Action, parent: Program, change: str, code: str, term: str
-    ) -> Proposal:
-        """The idea stays the last one that a generator stated, with a remark on this edit."""
-        stated = parent.idea.partition(_REMARK)[0] or "No idea was stated."
-        term = term.replace("{", "(").replace("}", ")")[:120]
-        term = f"-{term[2:]}" if term.startswith("- ") else term.removeprefix("+ ")
-        idea = f"{stated}{_REMARK}{change} {term}."
-        return Proposal(action, edit=Program(code, idea))
+        return made and Proposal(action, edit=Program(made[0], _remarked(program.idea, made[1])))
 
     def _tuner_for(self, parent: str, code: str) -> Tuner:
         form, score = form_of(code), self._archive.scores[parent]
@@ -84,8 +69,17 @@ class Editor:
 
     def _catch_up(self) -> None:
         for child in self._arrivals():
-            if child.program and child.failure is None:
+            # Edits only repeat their parents' terms, and would crowd out the rare ones.
+            if child.sample is not None and child.program and child.failure is None:
                 self._donors.append(child.id)
             if child.step in self._awaited:
                 tuner, code = self._awaited.pop(child.step)
                 tuner.tell(code, child.best_guess, is_exact=child.score is not None)
+
+
+def _remarked(idea: str, term: str) -> str:
+    """The idea stays the last one that a generator stated, with a remark on this edit."""
+    stated = idea.partition(_REMARK)[0] or "No idea was stated."
+    term = term.replace("{", "(").replace("}", ")")[:120]
+    term = f"-{term[2:]}" if term.startswith("- ") else term.removeprefix("+ ")
+    return f"{stated}{_REMARK} {term}."

@@ -18,7 +18,6 @@ OPERATOR_MEANINGS = {
     "repair": "correct a fault",
     "tune": "free edit: other constants",
     "splice": "free edit: another's term",
-    "prune": "free edit: a term less",
 }
 
 _BY_RANK = "The parents were drawn from the best programs, the better the likelier."
@@ -56,7 +55,8 @@ def reason_for(history: History, candidate: Candidate) -> str:
         return "One of the task's starting heuristics. They take the place of the first samples."
     if operator == REPAIR:
         return "Its parent failed with an error, which the model was asked to correct."
-    method = history.settings_at(step, SCORE_ACTIONS.name).method
+    settings = history.settings_at(step, SCORE_ACTIONS.name)
+    method = settings.method
     if method not in PRESETS:
         return f"Chosen by your method, {method}."
     if (step, SCORE_ACTIONS.name, 0) in history.staged:
@@ -69,6 +69,8 @@ def reason_for(history: History, candidate: Candidate) -> str:
         return "This method takes every sample afresh, with no parent."
     if not candidate.action.parents:
         return "A sample with no parent, to give the search programs to start from."
+    if method == "dgs-plus" and not settings.search.guided:
+        return "Drawn at random among the actions of its kind, as `guided` is off."
     if PRESETS[method].is_guided:
         return (
             "Warm-up: drawn at random among all actions, to give the surrogates their first data."

@@ -11,7 +11,8 @@ from dgs_evaluators.loading import Task
 from dgs_evaluators.sandboxes.base import Sandbox
 from dgs_evaluators.scoring import TaskEvaluator
 
-# A probe gets as many states as this share of an evaluation allows. Fewer than so many say little.
+# A probe's shares of an evaluation. It exceeds the usual one only to have enough states to go by.
+_USUAL_SHARE = 0.0125
 _LARGEST_SHARE = 0.04
 _FEWEST_STATES = 32
 
@@ -39,8 +40,8 @@ def behaviour_encoder(
     Args:
         calls: The seed's, in one whole evaluation.
     """
-    states = min(STATES, int(calls * _LARGEST_SHARE))
-    if states < _FEWEST_STATES:
+    states = max(min(STATES, int(calls * _USUAL_SHARE)), _FEWEST_STATES)
+    if states > calls * _LARGEST_SHARE:
         return None
     try:
         prober = Prober(task.reloaded(), evaluator, sandbox, states)

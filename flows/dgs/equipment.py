@@ -28,7 +28,7 @@ from dgs_evaluators.sandboxes import open_sandbox
 from dgs_evaluators.sandboxes.base import Sandbox
 from dgs_evaluators.scoring import TaskEvaluator
 
-_ENOUGH_TO_RACE_ON = 4
+_ENOUGH_TO_RACE_ON = 8
 
 
 @dataclass(frozen=True)

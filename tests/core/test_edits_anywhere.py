@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dgs_core.edits.constants import constants_of, rescaled
-from dgs_core.edits.splice import prune, splice
+from dgs_core.edits.splice import splice
 from dgs_core.edits.tuner import Tuner
 from dgs_core.extraction import MAX_NESTING, MAX_PROGRAM_CHARS
 from support.written_programs import POOL
@@ -49,7 +49,7 @@ programs = st.builds(
 
 def edits_of(host, donor):
     made = [splice(Random(0), host, donor, "f"), splice(Random(0), donor, host, "f")]
-    made = [each[0] for each in [*made, prune(Random(0), host, "f")] if each]
+    made = [each[0] for each in made if each]
     return [*made, rescaled(host, [1.7] * len(constants_of(host)))]
 
 
@@ -94,7 +94,7 @@ def all_edits(order):
         for host in programs[::order]:
             tuned = Tuner(host.code, 0.0, seed=0).ask()
             spliced = [splice(Random(1), host.code, d.code, host.function) for d in programs]
-            made[str(host)] = tuned, spliced, prune(Random(1), host.code, host.function)
+            made[str(host)] = tuned, spliced
     return ascii(sorted(made.items()))
 
 
@@ -104,7 +104,7 @@ def test_edits_need_only_their_parents_code_and_no_earlier_call_or_hash_seed_mat
     script = f"""
 import sys
 from random import Random
-from dgs_core.edits.splice import prune, splice
+from dgs_core.edits.splice import splice
 from dgs_core.edits.tuner import Tuner
 class Program(str):
     def __new__(cls, name, code, function):

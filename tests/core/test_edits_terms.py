@@ -1,4 +1,4 @@
-"""Splice and prune, on model-written programs whose children are really run."""
+"""Splice, on model-written programs whose children are really run."""
 
 import re
 from itertools import permutations
@@ -6,15 +6,16 @@ from random import Random
 
 import pytest
 
-from dgs_core.edits.splice import MAX_TERMS, prune, splice
-from support.written_programs import POOL, WRITTEN, solve
+from dgs_core.edits.splice import MAX_TERMS, splice
+from support.written_programs import POOL, solve
 
+ZERO = "def f(x):\n    return 2 * len('')\n"
 LOOPS = {"minimising loop", "maximising loop", "nearest neighbours", "lambda key", "nested key"}
 LOOPS |= {"index loop", "accumulating loop"}
 
 
-def children(edit, *codes, count=20):
-    made = (edit(Random(seed), *codes, "f") for seed in range(count))
+def children(host, donor, count=20):
+    made = (splice(Random(seed), host, donor, "f") for seed in range(count))
     return [each[0] for each in made if each]
 
 
@@ -56,38 +57,31 @@ def test_splices_between_styles_run_and_keep_the_hosts_comments(task):
 def test_generations_of_edits_meet_no_unknown_name(task):
     random, function, valid = Random(0), POOL[task][0].function, 0
     codes = [program.code for program in POOL[task]]
-    for step in range(60):
+    for _ in range(60):
         host, donor = random.choice(codes[-10:]), random.choice(codes)
-        made = splice(random, host, donor, function) if step % 4 else prune(random, host, function)
-        if made:
+        if made := splice(random, host, donor, function):
             try:
                 solve(task, made[0])
             except (ValueError, IndexError, ZeroDivisionError):
                 continue
             codes.append(made[0])
             valid += 1
-    assert valid > 30
+    assert valid > 20
 
 
-@pytest.mark.parametrize("program", WRITTEN, ids=str)
-def test_every_program_can_lose_a_term_and_still_run(program):
-    for seed in range(4):
-        child, _ = prune(Random(seed), program.code, program.function)
-        assert child != program.code
-        solve(program.task, child)
-
-
-def test_prune_takes_along_what_only_the_term_needed():
+def test_a_replaced_term_takes_along_what_only_it_needed(monkeypatch):
+    monkeypatch.setattr("dgs_core.edits.splice.MAX_TERMS", 2)
     code = "K = 2\ndef f(x):\n    a = x + K\n    b = abs(a)\n    return x + 0.5 * b  # why\n"
-    assert set(children(prune, code)) == {"def f(x):\n    return x  # why\n"}
+    made = {re.sub(r"[-+] [\d.]+", "+ W", child) for child in children(code, ZERO)}
+    assert made == {"def f(x):\n    return x + W * len('')  # why\n"}
 
 
-def test_prune_drops_a_line_that_adds_a_term_unless_its_block_would_be_empty():
-    spare = ["    s += 0.5 * x\n", "    if x:\n        s -= 2 * x\n"]
-    code = (
-        f"def f(x):\n    s = x\n{''.join(spare)}    for _ in x:\n        s += 3 * x\n    return s\n"
-    )
-    assert set(children(prune, code)) == {code.replace(lines, "") for lines in spare}
+def test_a_terms_own_thresholds_move_in_some_splices_but_its_indices_never():
+    donor = "def f(x):\n    return 2 * (x[2] > 0.5)\n"
+    made = children("def f(x):\n    return 3 * x[0]\n", donor, count=40)
+    thresholds = [float(re.search(r"x\[2\] > ([\d.]+)", child)[1]) for child in made]
+    assert 10 < thresholds.count(0.5) < 30
+    assert min(thresholds) < 0.4 < 0.6 < max(thresholds)
 
 
 @pytest.mark.parametrize(
@@ -97,9 +91,10 @@ def test_prune_drops_a_line_that_adds_a_term_unless_its_block_would_be_empty():
         ["2 * x -  # two", "3 * x +  # three", "5 * x  # five"],
     ],
 )
-def test_a_comment_inside_a_sum_stays_or_goes_with_its_term(lines):
+def test_a_comment_inside_a_sum_stays_or_goes_with_its_term(lines, monkeypatch):
+    monkeypatch.setattr("dgs_core.edits.splice.MAX_TERMS", 3)
     body = "".join(f"        {line}\n" for line in lines)
-    made = children(prune, f"def f(x):\n    return (\n{body}    )\n")
+    made = children(f"def f(x):\n    return (\n{body}    )\n", ZERO)
     assert {call(child, 1): comments(child) for child in made} == {
         7: {"# two", "# five"},
         -1: {"# two", "# three"},
@@ -108,9 +103,7 @@ def test_a_comment_inside_a_sum_stays_or_goes_with_its_term(lines):
 
 def test_a_long_sum_loses_a_term_for_each_that_it_gains():
     terms = " + ".join(f"0.5 * x ** {power}" for power in range(MAX_TERMS))
-    made = children(
-        splice, f"def f(x):\n    return {terms}\n", "def f(x):\n    return 2 * abs(x)\n"
-    )
+    made = children(f"def f(x):\n    return {terms}\n", "def f(x):\n    return 2 * abs(x)\n")
     assert {child.count(" * ") for child in made} == {MAX_TERMS}
 
 
@@ -126,7 +119,7 @@ def test_a_long_sum_loses_a_term_for_each_that_it_gains():
 @pytest.mark.parametrize("pick", ["argmax", "argmin"])
 def test_a_term_mostly_keeps_its_meaning_between_minimising_and_maximising(donor, is_reward, pick):
     host = f"def f(x):\n    s = 3 * x\n    return s.{pick}()\n"
-    made = children(splice, host, f"def f(x):\n    {donor}\n", count=60)
+    made = children(host, f"def f(x):\n    {donor}\n", count=60)
     added = sum("3 * x + " in child for child in made)
     assert len(made) == 60 and (added > 30) == (is_reward == (pick == "argmax"))
 
@@ -162,7 +155,7 @@ def test_a_carried_term_has_the_value_that_it_had_at_home(donor):
     ],
 )
 def test_a_term_that_would_not_mean_the_same_is_left_at_home(donor):
-    assert not children(splice, "min = 3\ndef f(x):\n    return 3 * x\n", donor)
+    assert not children("min = 3\ndef f(x):\n    return 3 * x\n", donor)
 
 
 def test_nothing_outside_an_evolve_block_changes():
@@ -170,6 +163,6 @@ def test_nothing_outside_an_evolve_block_changes():
     head, tail = "def f(x):\n    y = x + 2 * x\n", "    return s + 3 * x\n"
     donor = "import math\ndef f(x):\n    return 2 * abs(x) + 2 * math.sin(x)\n"
     code = head + block + tail
-    made = children(prune, code) + children(splice, code, donor)
+    made = children(code, donor, count=40)
     assert len(made) > 30
     assert all(child.startswith(head) and child.endswith(tail) for child in made)

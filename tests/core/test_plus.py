@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 
 from dgs_core.methods.plus.race import Race
 from dgs_core.methods.plus.transition import fit_moves, value_actions
+from dgs_core.methods.plus.trial import Screen
 from dgs_core.methods.plus.utility import Utility
 from dgs_core.offline.decisions import Answers, decision_vector
 from dgs_core.records import Action, Evaluation, Failure, weighted_mean
@@ -54,15 +55,25 @@ def test_a_program_that_lasts_gets_exactly_the_score_of_a_whole_evaluation():
 @pytest.mark.parametrize("margin", [-0.01, 0.01])
 def test_a_program_is_dropped_where_students_chance_falls_below_the_risk(margin):
     seen = np.array([-3.0, 1.0, -2.0, 0.5])
-    error = seen.std(ddof=1) * math.sqrt((1 - 4 / 8) / 4)
-    chance = stats.t.cdf(seen.mean() / error, 3)
+    pooled = (3 * seen.var(ddof=1) + 5 * 1.5**2) / 8
+    chance = stats.t.cdf(seen.mean() / math.sqrt(pooled * (1 - 4 / 8) / 4), 8)
     table = Table([9.0] * 4 + seen.tolist())
-    result = race(risk=chance + margin).run("", table)
+    result = race(cuts=(4,), scatter=1.5 / 8, risk=2 * (chance + margin)).run("", table)
     if margin < 0:
         assert result.score is not None
     else:
         assert (result.dropped, result.score, result.instance_scores) == ("raced", None, ())
         assert (result.share, result.estimate, len(table.asked)) == (0.5, seen.mean(), 4)
+
+
+def test_the_same_chance_that_stops_a_program_early_lets_it_go_on_later():
+    def dropped(first_share):
+        shares = (*[(1 - first_share) / 7] * 7, first_share)
+        table = Table([0.0] * 7 + [-1.0])
+        return race(cuts=(1,), shares=shares, scatter=1 / 8).run("", table).dropped
+
+    assert 0.1 < stats.t.cdf(-8 / math.sqrt(7 + 49), 5) < 0.2
+    assert (dropped(0.2), dropped(0.3)) == ("raced", None)
 
 
 def test_a_partial_evaluation_costs_its_instances_own_shares():
@@ -71,8 +82,9 @@ def test_a_partial_evaluation_costs_its_instances_own_shares():
 
 
 def test_a_tie_on_one_instance_does_not_drop_a_program_but_a_long_tie_does():
-    assert race().run("", Table([1.0] * 7 + [0.0])).score == 0.875
-    assert race().run("", Table([1.0] * 4 + [0.0] * 4)).dropped == "raced"
+    cheap_first = race(shares=(*[0.13] * 7, 0.09))
+    assert cheap_first.run("", Table([1.0] * 7 + [0.0])).score == 0.875
+    assert cheap_first.run("", Table([1.0] * 4 + [0.0] * 4)).dropped == "raced"
 
 
 def test_a_failure_on_a_late_instance_and_too_much_time_in_all_are_failures():
@@ -91,6 +103,16 @@ def test_the_utility_surrogate_is_ridge_regression_on_normal_ranks():
     utility = Utility.from_bytes(Utility.fit(vectors, scores).to_bytes())
     assert utility.predict(new) == pytest.approx(ridge.predict(new - centre), abs=0.005)
     assert utility.of_scores(scores) == pytest.approx(ranks)
+
+
+def test_screening_prefers_unlike_behaviour_and_puts_known_behaviour_last():
+    # Only the first decision bears on the score.
+    known = np.array([[1, 1, 1, 1], [-1, 1, 1, 1]], np.float32)
+    screen = Screen("", Utility.fit(known, [1, 0]), known, None)
+    asked = [[1, -1, -1, -1], [1, 1, 1, -1], [-1, 1, 1, -1], [1, 1, 1, 1]]
+    far, near, near_the_worse, same = map(screen.forecast, np.array(asked, np.float32))
+    assert far > near > near_the_worse > same
+    assert far - near == pytest.approx(1.2 * (math.sqrt(12) - 2), abs=1e-4)
 
 
 def test_an_operator_that_copies_its_parent_loses_to_one_that_sometimes_wins():

@@ -9,6 +9,7 @@ import pytest
 import dgs
 from dgs_core.errors import InfrastructureError
 from dgs_core.operators import FREE_EDITS
+from dgs_core.report.reasons import reason_for
 from dgs_core.stages import SCORE_ACTIONS, STAGE_NAMES
 from dgs_evaluators import sandboxes
 from support.cli import dgs_cli
@@ -128,6 +129,21 @@ def test_a_sample_that_was_chosen_before_a_kill_yields_to_a_lower_budget(
     assert dgs.resume("latest", budget=begun, workspace=workspace).samples == begun
 
 
+def test_unguided_it_draws_its_actions_by_lot_and_says_so(task_file, workspace):
+    run = dgs.run(task_file, **plus(workspace, budget=8, max_evals=14, set={"guided": False}))
+    stored = history(workspace, run.run_id)
+    assert SCORE_ACTIONS.name not in {name for _, name, _ in stored.staged}
+    edit = next(child for child in stored.candidates.values() if child.sample is None)
+    assert "`guided` is off" in reason_for(stored, edit)
+
+
+def test_a_child_is_raced_against_its_own_parent_so_lesser_lines_advance(finished):
+    candidates = history(finished[0], finished[1].run_id).candidates
+    stopped = [c for c in candidates.values() if c.dropped == "raced" and c.action.parents]
+    parents = [candidates[child.action.parents[0]].score for child in stopped]
+    assert all(c.evaluation.estimate <= score for c, score in zip(stopped, parents, strict=True))
+
+
 def test_a_task_that_keeps_state_between_instances_is_not_raced(tmp_path, workspace):
     task = tmp_path / "carried.py"
     stateful = "SEEN.append(cost)\n    return -cost * len(SEEN)"
@@ -166,7 +182,7 @@ def test_with_nothing_to_race_on_it_screens_by_behaviour_and_pays_for_probes(lon
     stored = history(workspace, run.run_id)
     assert stored.settings.encoder == "behaviour"
     screened = [c.evaluation.share for c in stored.candidates.values() if c.dropped == "screened"]
-    assert set(screened) == {44 / 1120}
+    assert set(screened) == {32 / 1120}
     assert run.evaluations <= 22
     assert dgs.replay(run, workspace=workspace).identical
     with pytest.raises(dgs.InputError, match="cannot change to or from the encoder behaviour"):
@@ -176,7 +192,7 @@ def test_with_nothing_to_race_on_it_screens_by_behaviour_and_pays_for_probes(lon
 def test_the_papers_method_can_use_behaviour_too(long_task, workspace):
     options = plus(workspace, method="dgs", encoder="behaviour", budget=9, set={"warmup": 1})
     run = dgs.run(long_task, test_sets="none", **options)
-    assert run.evaluations == pytest.approx(9 * (1 + 44 / 1120))
+    assert run.evaluations == pytest.approx(9 * (1 + 32 / 1120))
     assert dgs.replay(run, evaluate=True, workspace=workspace).identical
 
 

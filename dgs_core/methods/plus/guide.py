@@ -66,10 +66,10 @@ class Guide:
     def utility(self) -> Utility:
         return Utility.from_bytes(self._blobs.get(self.version))
 
-    def familiar(self) -> frozenset[str]:
-        """The digests of the latest vectors whose scores are known."""
-        latest = list(self._known)[-_LATEST_PROGRAMS:]
-        return frozenset(digest(self._vectors[program].tobytes()) for program in latest)
+    def known(self, pool: Sequence[str]) -> tuple[NDArray[np.float32], list[float]]:
+        """The vectors and scores, estimated ones too, that the utility surrogate learns from."""
+        programs = dict.fromkeys((*pool, *list(self._known)[-_LATEST_PROGRAMS:]))
+        return np.stack([self._vectors[p] for p in programs]), [self._known[p] for p in programs]
 
     def update(self, pool: Sequence[str]) -> None:
         context, stage = self._context, self._context.recorder.stage
@@ -112,10 +112,7 @@ class Guide:
 
     def _train_utility(self, pool: Sequence[str]) -> Job[UtilityVersion]:
         def compute() -> UtilityVersion:
-            programs = dict.fromkeys((*pool, *list(self._known)[-_LATEST_PROGRAMS:]))
-            vectors = np.stack([self._vectors[program] for program in programs])
-            fitted = Utility.fit(vectors, [self._known[program] for program in programs])
-            blob = self._blobs.put(fitted.to_bytes())
+            blob = self._blobs.put(Utility.fit(*self.known(pool)).to_bytes())
             # The vectors are used as they are, so there is no representation apart from this.
             return UtilityVersion(blob, blob, full=False)
 

@@ -39,26 +39,31 @@ class _Search:
     def _propose(self, pace: Pace) -> Proposal | None:
         context, search = self._context, self._context.settings.search
         pool = self._archive.pool(search.pool_size)
-        race = race_against(context, pool[0]) if pool else None
-        unscreened = ThriftyTrial(None, race)
         if (broken := self._worth_a_repair()) and pace.samples:
             self._repairs += 1
             prompt = repair_prompt(context, broken)
-            return Proposal(Action(REPAIR, (broken.id,)), prompt, trial=unscreened)
+            return Proposal(Action(REPAIR, (broken.id,)), prompt, trial=self._unscreened(pool))
         if not pool or (context.samples < search.initial and pace.samples):
-            return Proposal(Action("i1"), trial=unscreened) if pace.samples else None
+            return Proposal(Action("i1"), trial=self._unscreened(pool)) if pace.samples else None
 
         wants_a_sample = context.random("kind").random() < pace.chance_of_a_sample
         actions = [] if wants_a_sample else self._edits(pool)
         actions = actions or (self._samples(pool) if pace.samples else [])
         if not actions:
-            return Proposal(Action("i1"), trial=unscreened) if pace.samples else None
+            return Proposal(Action("i1"), trial=self._unscreened(pool)) if pace.samples else None
         self._guide.update(pool)
-        action = self._guide.choose(pool, actions)
-        trial = ThriftyTrial(self._screen(pace), race)
+        if search.guided:
+            action = self._guide.choose(pool, actions)
+        else:
+            action = context.random("lot").choice(actions)
+        # Against the best alone, no other line could ever advance.
+        trial = ThriftyTrial(self._screen(pace, pool), race_against(context, action.parents[0]))
         if action.operator in FREE_EDITS:
             return replace(self._editor.propose(action.operator, action.parents[0]), trial=trial)
         return Proposal(action, informed_prompt(context, action), trial=trial)
+
+    def _unscreened(self, pool: tuple[str, ...]) -> ThriftyTrial:
+        return ThriftyTrial(None, race_against(self._context, pool[0]) if pool else None)
 
     def _edits(self, pool: tuple[str, ...]) -> list[Action]:
         return [
@@ -81,7 +86,7 @@ class _Search:
                 actions.append(Action(name, (parent, *(pool[other] for other in others))))
         return actions
 
-    def _screen(self, pace: Pace) -> Screen | None:
+    def _screen(self, pace: Pace, pool: tuple[str, ...]) -> Screen | None:
         """Only behaviour is trusted to turn a program away. Its text says too little."""
         if not self._context.task.probe_share:
             return None
@@ -89,7 +94,7 @@ class _Search:
         forecasts = [e.forecast for e in latest if e and e.forecast is not None]
         is_needed = pace.pass_rate < 1 and len(forecasts) >= _FEWEST_FORECASTS
         least = float(np.quantile(forecasts, 1 - pace.pass_rate)) if is_needed else None
-        return Screen(self._guide.version, self._guide.utility, least, self._guide.familiar())
+        return Screen(self._guide.version, self._guide.utility, self._guide.known(pool)[0], least)
 
     def _worth_a_repair(self) -> Candidate | None:
         """The newest sample that ran into an error. A repair is not repaired again."""

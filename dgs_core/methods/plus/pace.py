@@ -8,10 +8,10 @@ from dgs_core.search.context import Context
 
 _LATEST = 40
 # Free edits are cheap, but not so cheap that a run should be made of nothing else.
-_EDITS_PER_EVALUATION = 3
-_EDITS_PER_SAMPLE = 6
+_EDITS_PER_EVALUATION = 5
+_EDITS_PER_SAMPLE = 10
 # Samples bring the terms that edits work on, so they come earlier.
-_HASTE = 1.5
+_HASTE = 3
 _LEAST_SHARE_OF_EDITS = 0.25
 
 

@@ -14,15 +14,17 @@ from dgs_core.records import Evaluation, Failure, weighted_mean
 from dgs_core.search.context import Context
 
 # A program is judged each time that it has had about this share of an evaluation.
-_RUNGS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)
+_RUNGS = (1 / 16, 1 / 8, 1 / 4, 2 / 5, 3 / 5, 4 / 5)
 # Scoring as the rival does is no proof of being the same program, so it takes this much of it.
-_SHARE_FOR_A_TIE = 1 / 4
-_FEWEST_TO_LEARN_FROM = 6
+_SHARE_FOR_A_TIE = 1 / 8
+# From this share on, the risk is halved: less is left to save, and more to lose.
+_LATE = 1 / 4
+_FEWEST_TO_LEARN_FROM = 4
 _MOST_TO_LEARN_FROM = 40
 # Among more instances than this, their differences in sensitivity are mostly chance.
 _FEW_INSTANCES = 16
-# With fewer instances seen, their scatter is eked out with that of earlier programs.
-_ENOUGH_FOR_A_SCATTER = 4
+# A few differences understate their scatter, so that of earlier programs counts as this many more.
+_BORROWED = 5
 
 
 class Race(Struct, frozen=True):
@@ -61,7 +63,7 @@ class Race(Struct, frozen=True):
             scores |= zip(self.order[start:stop], part.instance_scores, strict=True)
             if stop < len(self.order):
                 lead, chance = self._outlook(scores, evaluator.weights, spent.share)
-                if chance < self.risk:
+                if chance < (self.risk if spent.share < _LATE else self.risk / 2):
                     estimate = weighted_mean(evaluator.weights, self.rival) + lead
                     return replace(spent, dropped="raced", estimate=estimate)
         whole = tuple(scores[index] for index in range(len(self.order)))
@@ -77,9 +79,8 @@ class Race(Struct, frozen=True):
             return 0.0, float(share < _SHARE_FOR_A_TIE)
         sensitivity, count = np.array(self.sensitivity), len(scores)
         units, rest = leads / sensitivity[list(scores)], sensitivity[list(self.order[count:])]
-        borrowed = int(count < _ENOUGH_FOR_A_SCATTER)
-        freedom = count - 1 + borrowed
-        scatter = math.hypot(*(units - units.mean()), borrowed * self.scatter) / math.sqrt(freedom)
+        freedom, borrowed = count - 1 + _BORROWED, math.sqrt(_BORROWED) * self.scatter
+        scatter = math.hypot(*(units - units.mean()), borrowed) / math.sqrt(freedom)
         lead = float(leads.sum() + units.mean() * rest.sum())
         error = scatter * math.sqrt(rest @ rest + rest.sum() ** 2 / count)
         return lead, float(stdtr(freedom, lead / error)) if error else float(lead > 0)

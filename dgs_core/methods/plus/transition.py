@@ -16,10 +16,10 @@ from dgs_core.stages import Acquisition
 Moves = dict[str, Floats]
 
 _REMEMBERED = 100
-# Every operator is credited with one modest success, so that none is ever given up.
-_HOPE = 0.3
-# The deviation of a parent's drawn utility. The best is then chosen about one time in four.
-_DOUBT = 0.9
+# Every operator is credited with one success, so that none is ever given up.
+_HOPE = 1.0
+# The deviation of a parent's drawn utility.
+_DOUBT = 0.3
 
 
 class Child(NamedTuple):
