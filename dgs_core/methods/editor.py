@@ -56,7 +56,7 @@ class Editor:
             self._awaited[self._context.step] = tuner, code
             return Proposal(Action(TUNE, (parent,)), edit=Program(code, program.idea))
         # Any sample may give a term: one that fails where it stands may help at another size.
-        donor = random.choice(self._donors or [parent])
+        donor = random.choice(self._donors)
         made = splice(random, program.code, self._archive.programs[donor].code, self._function)
         action = Action(SPLICE, tuple(dict.fromkeys((parent, donor))))
         return made and Proposal(action, edit=Program(made[0], _remarked(program.idea, made[1])))
@@ -77,9 +77,14 @@ class Editor:
                 tuner.tell(code, child.best_guess, is_exact=child.score is not None)
 
 
+def stated_idea(idea: str) -> str:
+    """Without the remark that an edit left on it."""
+    return idea.partition(_REMARK)[0]
+
+
 def _remarked(idea: str, term: str) -> str:
     """The idea stays the last one that a generator stated, with a remark on this edit."""
-    stated = idea.partition(_REMARK)[0] or "No idea was stated."
+    stated = stated_idea(idea) or "No idea was stated."
     term = term.replace("{", "(").replace("}", ")")[:120]
     term = f"-{term[2:]}" if term.startswith("- ") else term.removeprefix("+ ")
     return f"{stated}{_REMARK} {term}."

@@ -25,7 +25,9 @@ def encoded_news(
 def _encoding(context: Context, candidates: Sequence[Candidate]) -> Job[Encoded]:
     encoder = context.services.encoder(context.settings.encoder)
     names = tuple(candidate.id for candidate in candidates)
-    texts = [context.recorder.history.text_of(candidate) for candidate in candidates]
+    # A probe would run the text of a reply that was refused as a program.
+    text_of, probes = context.recorder.history.text_of, context.task.probe_share
+    texts = ["" if probes and not each.program else text_of(each) for each in candidates]
 
     def compute() -> Encoded:
         vectors = encoder.encode(texts).tobytes() if texts else b""

@@ -39,6 +39,7 @@ def race(**changes):
         "sensitivity": (1.0,) * 8,
         "scatter": 10.0,
         "risk": 0.2,
+        "trusts_ties": True,
     }
     return Race(**usual | changes)
 

@@ -14,24 +14,8 @@ from dgs_core.stages import SCORE_ACTIONS, STAGE_NAMES
 from dgs_evaluators import sandboxes
 from support.cli import dgs_cli
 from support.endpoint import ScriptedEndpoint
-from support.runs import SANDBOX, TASK, course, history, paid, reply
+from support.runs import ONE_LONG_INSTANCE, SANDBOX, TASK, course, history, paid, reply
 from support.studies import write_study
-
-# One instance leaves nothing to race on, and its 1,120 calls make a probe cheap.
-ONE_LONG_INSTANCE = (
-    TASK
-    + """
-small_instances, evaluate_small = instances, evaluate
-
-
-def instances(split):
-    return [small_instances(split)[:4] * 20]
-
-
-def evaluate(heuristic, days):
-    return sum(evaluate_small(heuristic, day) for day in days)
-"""
-)
 
 
 def plus(workspace, **options):
@@ -43,13 +27,6 @@ def plus(workspace, **options):
 def finished(task_file, tmp_path_factory):
     workspace = tmp_path_factory.mktemp("plus")
     return workspace, dgs.run(task_file, **plus(workspace, budget=20, max_evals=40))
-
-
-@pytest.fixture
-def long_task(tmp_path):
-    path = tmp_path / "long.py"
-    path.write_text(ONE_LONG_INSTANCE)
-    return path
 
 
 def test_both_caps_hold_and_free_edits_take_no_sample(finished):

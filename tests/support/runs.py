@@ -36,19 +36,39 @@ def evaluate(heuristic, instance):
     return -cost
 '''
 
+# One instance leaves nothing to race on, and its 1,120 calls make a probe cheap.
+ONE_LONG_INSTANCE = (
+    TASK
+    + """
+small_instances, evaluate_small = instances, evaluate
+
+
+def instances(split):
+    return [small_instances(split)[:4] * 20]
+
+
+def evaluate(heuristic, days):
+    return sum(evaluate_small(heuristic, day) for day in days)
+"""
+)
+
 # Quicker to start than a container. The sandboxes have their own tests.
 SANDBOX = "local" if sys.platform == "linux" else "none"
 # Guided steps begin at step 6, and steps 6, 9, 12... are full updates.
 SHORT = {"initial": 3, "warmup": 3, "full_update_every": 3}
-QUICK = {"encoder": "ngrams", "sandbox": SANDBOX, "engine": "inline", "set": SHORT}
-QUICK_OPTIONS = ["--encoder", "ngrams", "--sandbox", SANDBOX]
+QUICK_STUDY = {"encoder": "ngrams", "sandbox": SANDBOX, "engine": "inline", "set": SHORT}
+# Under the paper's method each step is a sample, which keeps a test's sums simple.
+QUICK = {"method": "dgs"} | QUICK_STUDY
+QUICK_OPTIONS = ["--method", "dgs", "--encoder", "ngrams", "--sandbox", SANDBOX]
 QUICK_OPTIONS += ["--set", *(f"{k}={v}" for k, v in SHORT.items())]
 PRICES = {"llm.input_price": 1.0, "llm.output_price": 4.0}
 
 
 def quick(**options):
-    """Arguments of `dgs.run` for a short run in line."""
-    return QUICK | options | {"set": SHORT | options.get("set", {})}
+    """Arguments of `dgs.run` for a short run in line. `method=None` is the default method."""
+    is_plus = options.get("method", "dgs") in (None, "dgs-plus")
+    short = {"initial": SHORT["initial"]} if is_plus else SHORT
+    return QUICK | options | {"set": short | options.get("set", {})}
 
 
 def paid(endpoint, **options):

@@ -1,5 +1,6 @@
 """The steps of `dgs-plus`. docs/dgs-plus.md explains them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from dgs_core.records import Action, Candidate
 from dgs_core.search.context import Context, Proposal
 
 _REPAIRABLE = ("exception", "illegal_answer")
+# Of the evaluations. Otherwise a small cap would all go on samples with no parent.
+_MOST_FOR_THE_BEGINNING = 1 / 3
 _FORECASTS_COMPARED = 40
 _FEWEST_FORECASTS = 5
 
@@ -33,8 +36,14 @@ class _Search:
         self._repairs = 0
 
     def run(self) -> Iterator[Proposal]:
-        while (pace := pace_of(self._context)) and (proposal := self._propose(pace)):
-            yield proposal
+        while True:
+            if (pace := pace_of(self._context)) and (proposal := self._propose(pace)):
+                yield proposal
+            elif self._context.window:
+                # A step in flight may yet bring a parent, or give back most of its evaluation.
+                self._context.barrier()
+            else:
+                return
 
     def _propose(self, pace: Pace) -> Proposal | None:
         context, search = self._context, self._context.settings.search
@@ -43,27 +52,43 @@ class _Search:
             self._repairs += 1
             prompt = repair_prompt(context, broken)
             return Proposal(Action(REPAIR, (broken.id,)), prompt, trial=self._unscreened(pool))
-        if not pool or (context.samples < search.initial and pace.samples):
-            return Proposal(Action("i1"), trial=self._unscreened(pool)) if pace.samples else None
 
-        wants_a_sample = context.random("kind").random() < pace.chance_of_a_sample
-        actions = [] if wants_a_sample else self._edits(pool)
-        actions = actions or (self._samples(pool) if pace.samples else [])
+        actions: list[Action] = []
+        if pool and not (pace.samples and self._is_beginning()):
+            wants_a_sample = context.random("kind").random() < pace.chance_of_a_sample
+            actions = [] if wants_a_sample else self._edits(pool)
+            actions = actions or (self._samples(pool) if pace.samples else [])
         if not actions:
             return Proposal(Action("i1"), trial=self._unscreened(pool)) if pace.samples else None
+
         self._guide.update(pool)
         if search.guided:
             action = self._guide.choose(pool, actions)
         else:
             action = context.random("lot").choice(actions)
+        is_edit = action.operator in FREE_EDITS
+        is_expendable = is_edit or self._are_samples_cheap()
         # Against the best alone, no other line could ever advance.
-        trial = ThriftyTrial(self._screen(pace, pool), race_against(context, action.parents[0]))
-        if action.operator in FREE_EDITS:
+        race = race_against(context, action.parents[0], trusts_ties=is_expendable)
+        trial = ThriftyTrial(self._screen(pace.pass_rate if is_expendable else 1, pool), race)
+        if is_edit:
             return replace(self._editor.propose(action.operator, action.parents[0]), trial=trial)
         return Proposal(action, informed_prompt(context, action), trial=trial)
 
+    def _is_beginning(self) -> bool:
+        settings = self._context.settings
+        most = _MOST_FOR_THE_BEGINNING * (settings.max_evals or math.inf)
+        return self._context.samples < settings.search.initial and self._archive.evaluations < most
+
+    def _are_samples_cheap(self) -> bool:
+        """An LLM's are not, unless the caps say that evaluations are dearer still."""
+        settings = self._context.settings
+        return not settings.llm.model or (settings.max_evals or math.inf) < settings.budget
+
     def _unscreened(self, pool: tuple[str, ...]) -> ThriftyTrial:
-        return ThriftyTrial(None, race_against(self._context, pool[0]) if pool else None)
+        is_cheap = self._are_samples_cheap()
+        race = race_against(self._context, pool[0], trusts_ties=is_cheap) if pool else None
+        return ThriftyTrial(None, race)
 
     def _edits(self, pool: tuple[str, ...]) -> list[Action]:
         return [
@@ -86,14 +111,14 @@ class _Search:
                 actions.append(Action(name, (parent, *(pool[other] for other in others))))
         return actions
 
-    def _screen(self, pace: Pace, pool: tuple[str, ...]) -> Screen | None:
+    def _screen(self, pass_rate: float, pool: tuple[str, ...]) -> Screen | None:
         """Only behaviour is trusted to turn a program away. Its text says too little."""
         if not self._context.task.probe_share:
             return None
         latest = (child.evaluation for child in self._archive.candidates[-_FORECASTS_COMPARED:])
         forecasts = [e.forecast for e in latest if e and e.forecast is not None]
-        is_needed = pace.pass_rate < 1 and len(forecasts) >= _FEWEST_FORECASTS
-        least = float(np.quantile(forecasts, 1 - pace.pass_rate)) if is_needed else None
+        is_needed = pass_rate < 1 and len(forecasts) >= _FEWEST_FORECASTS
+        least = float(np.quantile(forecasts, 1 - pass_rate)) if is_needed else None
         return Screen(self._guide.version, self._guide.utility, self._guide.known(pool)[0], least)
 
     def _worth_a_repair(self) -> Candidate | None:

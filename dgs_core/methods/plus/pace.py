@@ -35,7 +35,7 @@ def most_edits(settings: Settings) -> float:
 
 
 def pace_of(context: Context) -> Pace | None:
-    """None once nothing is left. Without a cap, the evaluations aim to equal the samples."""
+    """None once nothing is left. Without a cap, the evaluations aim at about the samples."""
     settings, archive, probe = context.settings, context.archive, context.task.probe_share
     allowed = settings.max_evals or settings.budget
     latest = (child.evaluation for child in archive.candidates[-_LATEST:])
@@ -46,9 +46,12 @@ def pace_of(context: Context) -> Pace | None:
     affordable = left / (probe + least * cost)
 
     samples: float = settings.budget - context.samples
-    edits = most_edits(settings) - (context.step - context.samples)
-    reserved = _LEAST_SHARE_OF_EDITS * affordable if settings.max_evals else 0
-    edits = max(min(edits, max(affordable - samples, reserved)), 0)
+    made = context.step - context.samples
+    if settings.max_evals:
+        reserved = _LEAST_SHARE_OF_EDITS * affordable
+    else:
+        reserved = _LEAST_SHARE_OF_EDITS * settings.budget - made
+    edits = max(min(most_edits(settings) - made, max(affordable - samples, reserved)), 0)
     if settings.max_evals:
         samples = min(samples, max(affordable - edits, 1))
     if not samples and edits < 1:

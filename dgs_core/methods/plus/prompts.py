@@ -1,5 +1,6 @@
 """What `dgs-plus` tells an LLM beyond the parents' code. The built-in generator reads none."""
 
+from dgs_core.methods.editor import stated_idea
 from dgs_core.operators import fenced, operator_named, sample_prompt, shown
 from dgs_core.records import Action, Candidate
 from dgs_core.search.context import Context
@@ -15,12 +16,13 @@ def informed_prompt(context: Context, action: Action) -> str:
         title = f"Heuristic {place}, score {archive.scores[parent]:.8g}"
         sections.append(shown(title, archive.programs[parent]))
     bar = archive.scores[action.parents[0]]
+    inherited = {stated_idea(archive.programs[parent].idea) for parent in action.parents}
     failed = dict.fromkeys(
         child.program.idea
         for child in archive.candidates[-_RECENT_STEPS:]
         if child.sample is not None and child.program and child.program.idea
         if child.best_guess is not None and child.best_guess < bar
-        if child.id not in action.parents
+        if child.program.idea not in inherited
     )
     if ideas := list(failed)[-_IDEAS_SHOWN:]:
         listed = "".join(f"\n- {idea}" for idea in ideas)

@@ -38,6 +38,7 @@ class Race(Struct, frozen=True):
         sensitivity: How much programs usually differ on each, in its weighted score.
         scatter: The usual deviation between one program's differences, in those units.
         risk: The chance of beating the rival, below which a program is dropped.
+        trusts_ties: Whether a program may be dropped for scoring just as the rival does.
     """
 
     rival: tuple[float, ...]
@@ -47,6 +48,7 @@ class Race(Struct, frozen=True):
     sensitivity: tuple[float, ...]
     scatter: float
     risk: float
+    trusts_ties: bool
 
     def run(self, code: str, evaluator: Evaluator) -> Evaluation:
         scores: dict[int, float] = {}
@@ -76,7 +78,7 @@ class Race(Struct, frozen=True):
         """The expected lead over the rival on all instances, and the chance that there is one."""
         leads = np.array([weights[i] * (score - self.rival[i]) for i, score in scores.items()])
         if not leads.any():
-            return 0.0, float(share < _SHARE_FOR_A_TIE)
+            return 0.0, float(share < _SHARE_FOR_A_TIE or not self.trusts_ties)
         sensitivity, count = np.array(self.sensitivity), len(scores)
         units, rest = leads / sensitivity[list(scores)], sensitivity[list(self.order[count:])]
         freedom, borrowed = count - 1 + _BORROWED, math.sqrt(_BORROWED) * self.scatter
@@ -93,7 +95,14 @@ def _too_slow(spent: Evaluation, limit: float) -> Failure | None:
     return Failure("timeout", f"The program used more than its {limit:g} s of CPU time.")
 
 
-def race_against(context: Context, rival: str) -> Race | None:
+def _are_coarse(rows: Sequence[Sequence[float]]) -> bool:
+    """Where different instances share scores, as with counts or passes, unlike programs tie too."""
+    levels = [set(column) for column in zip(*rows, strict=True)]
+    pooled = set[float]().union(*levels)
+    return len(pooled) <= len(levels) or len(pooled) + 1 < sum(map(len, levels))
+
+
+def race_against(context: Context, rival: str, *, trusts_ties: bool = True) -> Race | None:
     """None where there is nothing to save, or too little known to judge by."""
     archive, task, risk = context.archive, context.task, context.settings.search.race_risk
     recent = archive.instance_scores(_MOST_TO_LEARN_FROM)
@@ -123,4 +132,5 @@ def race_against(context: Context, rival: str) -> Race | None:
         tuple(sensitivity.tolist()),
         scatter / math.sqrt(len(target) - 1),
         risk,
+        trusts_ties and not _are_coarse(recent),
     )
