@@ -54,8 +54,10 @@ for source in map(project.joinpath, settings["tool"]["hatch"]["build"]["targets"
             importlib.import_module(module.name)
 PYTHON
 
-# The default engine and encoder. The last step is a guided one.
-without_warnings run tsp --sandbox docker --budget 4 --test-sets none --set initial=2 warmup=1
+# The paper's method with its own encoder, then the defaults. Both end in guided steps.
+short=(run tsp --sandbox docker --budget 4 --test-sets none)
+without_warnings "${short[@]}" --method dgs --engine inline --set initial=2 warmup=1
+without_warnings "${short[@]}" --max-evals 8 --set initial=2
 without_warnings report latest
 without_warnings ui
 without_warnings completion bash

@@ -9,6 +9,8 @@ from benchmarks.meters import DGS, command, median_seconds, scratch
 from support.endpoint import MODEL, ScriptedEndpoint
 from support.runs import reply
 
+PAPERS = "--method", "dgs"
+
 
 def seconds(*words, repeats=15):
     return median_seconds(lambda: command(*words), repeats)
@@ -22,7 +24,7 @@ def launch_to_first_sample():
         return reply(index)
 
     with ScriptedEndpoint(script) as endpoint:
-        run = [DGS, "run", "tardiness.py", "--llm", MODEL, "--base-url", endpoint.url]
+        run = [DGS, "run", "tardiness.py", *PAPERS, "--llm", MODEL, "--base-url", endpoint.url]
         command(*run, "--budget", 1)
         for _ in range(5):
             arrivals.clear()
@@ -38,9 +40,8 @@ def launch_to_first_sample():
 
 def measure():
     with scratch():
-        command(
-            DGS, "run", "kp", "--encoder", "ngrams", "--engine", "inline", "--test-sets", "none"
-        )
+        options = "--encoder", "ngrams", "--engine", "inline", "--test-sets", "none"
+        command(DGS, "run", "kp", *PAPERS, *options)
         numpy = seconds(sys.executable, "-c", "import numpy")
         figures = {"import_numpy_ms": 1000 * numpy}
         for words in ("--help", "runs", "show latest", "lineage latest"):

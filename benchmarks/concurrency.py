@@ -1,4 +1,4 @@
-"""200 samples of DGS on TSP at its defaults, from an endpoint that takes four seconds a reply."""
+"""200 samples of each DGS on TSP at its defaults, from an endpoint that takes 4 s a reply."""
 
 import json
 import time
@@ -18,8 +18,13 @@ def measure():
     with scratch(), ScriptedEndpoint(script) as endpoint:
         run = [DGS, "run", "tsp", "--llm", MODEL, "--base-url", endpoint.url, "--json"]
         command(*run, "--budget", 1)
-        for concurrency in (8, 1):
-            start = time.perf_counter()
-            assert json.loads(command(*run, "--concurrency", concurrency))["valid"] == 200
-            figures[f"concurrency_{concurrency}_s"] = time.perf_counter() - start
-    return figures | {"speed_up": figures["concurrency_1_s"] / figures["concurrency_8_s"]}
+        for method in ("dgs", "dgs-plus"):
+            seconds = {}
+            for concurrency in (8, 1):
+                start = time.perf_counter()
+                done = json.loads(command(*run, "--method", method, "--concurrency", concurrency))
+                seconds[concurrency] = time.perf_counter() - start
+                assert done["valid"] == 200
+            figures |= {f"{method}_concurrency_{n}_s": taken for n, taken in seconds.items()}
+            figures[f"{method}_speed_up"] = seconds[1] / seconds[8]
+    return figures

@@ -17,7 +17,7 @@ from dgs_core.store.workspace import Workspace
 from support.endpoint import MODEL, ScriptedEndpoint
 from support.runs import TASK, reply
 
-INLINE = {"engine": "inline", "encoder": "ngrams", "test_sets": "none"}
+INLINE = {"method": "dgs", "engine": "inline", "encoder": "ngrams", "test_sets": "none"}
 
 
 def write_inputs():

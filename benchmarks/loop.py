@@ -50,6 +50,8 @@ def measure():
         "inline_eoh": (ours("inline", "eoh"), 20, 1020),
         "prefect_eoh": (ours("prefect", "eoh"), 20, 220),
         "prefect_dgs": (ours("prefect", "dgs"), 30, 130),
+        # For each sample, with the free edits that come with it.
+        "prefect_dgs_plus": (ours("prefect", "dgs-plus"), 30, 130),
     }
     if PEER_PYTHON.exists():
         searches["openevolve"] = peer("run_openevolve.py"), 20, 420

@@ -45,7 +45,8 @@ def times_of(kind, workspace):
 
 def one_run(samples):
     place = ["--workspace", f"workspace-{samples}"]
-    run = [DGS, "run", "wide.py", "--budget", str(samples), "--test-sets", "none", *place]
+    run = [DGS, "run", "wide.py", "--method", "dgs", "--budget", str(samples), *place]
+    run += ["--test-sets", "none"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     figures = {"memory_mb": peak_memory_mb(psutil.Popen([*run, "--encoder", "ngrams"], **quiet))}
     dgs.stop(workspace=place[1])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from dgs_core.config import Settings
-from dgs_core.configure import Values, to_settings, values_of
+from dgs_core.configure import Values, check_felt, to_settings, values_of
 from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.errors import InputError
 from dgs_core.methods import is_tuning, makes_edits
@@ -120,6 +120,7 @@ def resumed_epoch(history: History, changes: Values) -> Epoch | None:
     before, step = history.settings, len(history.decided)
     if is_tuning(before):
         check_for_tuning(changes)
+    check_felt(changes, before.method)
     # The prices that were given with a misspelt model were meant for the right one.
     settings = to_settings(values_of(before) | changes)
     changed = _differences(before, settings)
@@ -158,6 +159,7 @@ def forked_epoch(parent: History, fork: Fork, changes: Values) -> Epoch:
     then = parent.settings_at(fork.step, fork.stage)
     if is_tuning(then):
         check_for_tuning(changes)
+    check_felt(changes, then.method)
     is_parents_own = moment(fork.step, fork.stage) >= parent.own_start
     carried = (*_CAPS, "llm.", "encoder") if is_parents_own else _CAPS
     latest = {key: v for key, v in values_of(parent.settings).items() if key.startswith(carried)}

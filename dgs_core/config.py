@@ -10,6 +10,8 @@ from dgs_core.surrogates.settings import SurrogateSettings
 SandboxChoice = Literal["auto", "docker", "local", "none"]
 TestSets = Literal["default", "full", "none"]
 
+DEFAULT_METHOD = "dgs-plus"
+
 
 class SearchSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """The outline of Algorithm 1, then the baselines' settings. See docs/methods.md."""
@@ -45,10 +47,13 @@ class SearchSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    """All that decides a run's result. Where and how it executes is not here."""
+    """All that decides a run's result. Where and how it executes is not here.
+
+    A method may have other defaults than these, so make one with `configure.to_settings`.
+    """
 
     task: str
-    method: str = "dgs"
+    method: str
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     budget: Annotated[int, Meta(ge=1, le=100_000)] = 200
     max_evals: Annotated[float, Meta(ge=1, le=1e9)] | None = None

@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from dgs_core.config import Settings
+from dgs_core.config import DEFAULT_METHOD, Settings
 from dgs_core.encoders import AUTO, BEHAVIOUR
 from dgs_core.errors import InputError, unknown_name
 from dgs_core.generators.mixture import model_weights, models_as_text
-from dgs_core.methods import canonical_name, preset_named
+from dgs_core.methods import PRESETS, canonical_name, preset_named
 from dgs_core.operators import OPERATORS
 from dgs_core.records import BUILT_IN
 from dgs_core.secrets import redact_url
@@ -44,7 +44,7 @@ def full_name(name: str) -> str:
     """A setting may go by its last part alone, as `beta` does for `surrogate.beta`."""
     if name.startswith("options."):
         return name
-    known = {key: key for key in values_of(Settings(task=""))}
+    known = {key: key for key in values_of(Settings(task="", method=""))}
     known |= {key.rpartition(".")[2]: key for key in known} | {"llm": "llm.model"}
     wanted = name.strip().lower().replace("-", "_")
     if wanted in known:
@@ -123,8 +123,9 @@ def read_config(path: Path) -> Values:
 def to_settings(values: Values) -> Settings:
     """The method's own settings come first, and the user's over them. Secrets are left out."""
     values = {key: _lowercase(v) if key in _KEYWORDS else v for key, v in values.items()}
-    method = canonical_name(str(values.get("method", "dgs")), Path.cwd())
-    values = preset_named(method).settings | values | {"method": method}
+    method = canonical_name(str(values.get("method", DEFAULT_METHOD)), Path.cwd())
+    preset = preset_named(method)
+    values = preset.defaults | preset.settings | values | {"method": method}
     if values.get("llm.model") == BUILT_IN:
         values |= {"llm.model": None, "llm.base_url": None}
     tree: dict[str, Any] = {group: {} for group in _GROUPS}
@@ -141,6 +142,17 @@ def to_settings(values: Values) -> Settings:
         raise _invalid(str(error), values) from None
     _check_combinations(settings)
     return settings
+
+
+def check_felt(given: Iterable[str], *methods: str) -> None:
+    """Refuse a setting of the paper's method that all of these would pass over."""
+    ignored = [PRESETS[method].ignores if method in PRESETS else () for method in methods]
+    for key in given:
+        if all(key.startswith(prefixes) for prefixes in ignored):
+            raise InputError(
+                f"{key} has no effect on {methods[0]}. It belongs to the paper's method: leave it "
+                'out, or start a run with --method dgs (in a file, name the method "dgs").'
+            )
 
 
 def _lowercase(value: object) -> object:

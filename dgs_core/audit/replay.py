@@ -181,6 +181,9 @@ def _check_ending(run: StoredRun) -> None:
     if ended is None:
         return
     summary = history.summarise(ended.status, ended.summary.message)
+    if summary.best and ended.summary.best:
+        # Like the message, it only puts figures into words, and those change between versions.
+        summary = replace(summary, best=replace(summary.best, warning=ended.summary.best.warning))
     _compare(None, "summary", ended.summary, summary)
     if ended.exported and run.winner is not None and blob_name(run.winner) != ended.exported:
         raise _Diverged(None, "export", "best.py was edited after the run wrote it.")

@@ -17,10 +17,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Preset:
-    """A method's function, imported on first use, and the settings that its name stands for."""
+    """A method's function, imported on first use, and the settings that its name stands for.
+
+    Attributes:
+        defaults: Unlike `settings`, these give way to what a study sets for all its methods.
+        ignores: How the names begin of the paper's settings that it does not read.
+    """
 
     function: str
     settings: dict[str, object] = field(default_factory=dict)
+    defaults: dict[str, object] = field(default_factory=dict)
+    ignores: tuple[str, ...] = ()
     is_guided: bool = False
     makes_edits: bool = False
     is_tuning: bool = False
@@ -48,7 +55,8 @@ PRESETS = {
     "dgs-plus": Preset(
         "dgs_core.methods.plus.method:dgs_plus",
         # No m2: `tune` changes constants without a sample.
-        {"encoder": AUTO, "search.initial": 20, "search.operators": ("m1", "e1", "e2")},
+        defaults={"encoder": AUTO, "search.initial": 20, "search.operators": ("m1", "e1", "e2")},
+        ignores=("surrogate.", "search.warmup", "search.full_update_every"),
         is_guided=True,
         makes_edits=True,
     ),

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import msgspec
 
 from dgs_core.config import Settings
+from dgs_core.configure import to_settings
+from dgs_core.methods import PRESETS
 from dgs_core.report.page import Table
 from dgs_core.store.history import History
 
@@ -23,14 +25,18 @@ def origins(history: History) -> Table:
 
 
 def settings(history: History) -> Table:
-    """Those that differ from the defaults, and then each later change."""
-    rows, before = [], dict(_flat(msgspec.to_builtins(Settings(""))))
+    """Those that differ from the method's defaults, and then each later change."""
+    method = history.settings.method
+    # A user's own method has no defaults of its own, and its file must not be run here.
+    usual = to_settings({"task": "", "method": method}) if method in PRESETS else Settings("", "")
+    rows, before = [], dict(_flat(msgspec.to_builtins(usual))) | {"method": ""}
     for epoch in history.epochs:
         now = dict(_flat(msgspec.to_builtins(epoch.settings)))
         changed = (name for name in now if now[name] != before.get(name))
         rows += [(name, now[name], str(epoch.step)) for name in changed]
         before = now
-    return Table(("Setting", "Value", "From step"), rows, (2,), "All others have their defaults.")
+    note = "All others have the method's defaults."
+    return Table(("Setting", "Value", "From step"), rows, (2,), note)
 
 
 def _flat(tree: dict[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -113,9 +113,15 @@ def start(
         if not equipment.can_split:
             launch.progress.warn(
                 "The seed's score on an instance changes when others are left out, so every "
-                "program is evaluated in full. Keep no state between instances."
+                "program is evaluated in full. Keep no state between instances, and give each its "
+                "own random seed."
             )
         record = equipment.task_record(launch.workspace.blobs)
+        if settings.max_evals and settings.max_evals < 1 + record.probe_share:
+            raise InputError(
+                f"--max-evals {settings.max_evals:g} does not cover one program and the probe of "
+                "its behaviour. Give at least 2, or add --encoder ngrams."
+            )
         record = replace(record, brief=replace(record.brief, starts=starts))
         epochs = (Epoch(0, ENCODE.name, settings),)
         started = Started(

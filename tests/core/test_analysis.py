@@ -90,11 +90,11 @@ def test_scores_give_validity_and_the_gap_only_where_an_optimum_is_known():
 
 def test_an_optimum_is_known_only_for_the_instances_that_it_was_found_on():
     full = {TRAIN: -7.004369799, "tsp50": -6.959266414}
-    assert known_optima(Settings("tsp"), full) == {"tsp50": -5.675}
-    assert known_optima(Settings("tsp"), full | {"tsp50": -6.9593}) == {}
-    assert known_optima(Settings("/mine/tsp.py"), full) == {}
-    assert known_optima(Settings("asp"), {})[TRAIN] == math.comb(15, 10)
-    assert TRAIN not in known_optima(Settings("asp", options={"w": 9}), {})
+    assert known_optima(Settings("tsp", "dgs"), full) == {"tsp50": -5.675}
+    assert known_optima(Settings("tsp", "dgs"), full | {"tsp50": -6.9593}) == {}
+    assert known_optima(Settings("/mine/tsp.py", "dgs"), full) == {}
+    assert known_optima(Settings("asp", "dgs"), {})[TRAIN] == math.comb(15, 10)
+    assert TRAIN not in known_optima(Settings("asp", "dgs", options={"w": 9}), {})
 
 
 def difference(own, reference):

@@ -29,6 +29,13 @@ def test_text_becomes_each_settings_own_type():
     assert settings.options == {"charge": True, "size": 12, "name": "Plain"}
 
 
+def test_the_default_is_dgs_plus_and_the_papers_method_keeps_its_own_settings():
+    default, papers = configured(), configured("method=dgs")
+    assert (default.method, default.encoder) == ("dgs-plus", "auto")
+    assert default == configured("method=dgs-plus")
+    assert papers == Settings("tsp", "dgs") and papers.encoder == "modernbert"
+
+
 def test_the_users_setting_wins_over_the_methods():
     assert configured("method=dgs-no-beta").surrogate.beta == 0
     assert configured("method=dgs-no-beta", "beta=2").surrogate.beta == 2
@@ -79,7 +86,7 @@ def test_a_broken_config_file_is_named(tmp_path, content, said):
 
 
 def test_short_names_are_unique_and_every_setting_is_documented():
-    names = list(values_of(Settings(task="tsp")))
+    names = list(values_of(Settings("tsp", "dgs")))
     assert len({name.rpartition(".")[2] for name in names}) == len(names)
     manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
     is_there = lambda name: f"`{name}`" in manual or f"`{name.rpartition('.')[2]}`" in manual  # noqa: E731

@@ -239,6 +239,13 @@ def test_a_run_stored_in_format_1_opens_whole(tmp_path):
     assert [row.value for row in version.acquisitions()] == pytest.approx(values, abs=1e-2)
 
 
+def test_a_run_stored_in_format_1_replays(tmp_path):
+    replayed = dgs.replay(STORED, workspace=tmp_path)
+    if replayed.divergence and replayed.divergence.stage == "train-utility":
+        pytest.skip("this processor or build of torch rounds otherwise than the run's")
+    assert (replayed.divergence, replayed.steps) == (None, 8)
+
+
 def test_a_newer_format_asks_for_an_upgrade_and_hides_no_other_run(run, workspace, task_file):
     dgs.run(task_file, budget=1, workspace=workspace, **quick())
     forge(

@@ -3,6 +3,7 @@
 import re
 import shutil
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from subprocess import CalledProcessError
@@ -17,7 +18,7 @@ from dgs_core.operators import OPERATORS
 from support.endpoint import ScriptedEndpoint
 from support.manual import ROOT, Example, Reader, echo_template, examples, tokens
 from support.other_tools import LLM4AD, OPENEVOLVE, folder_of
-from support.runs import TASK, quick
+from support.runs import QUICK_STUDY, TASK, quick
 from support.task_files import tsplib, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,15 +64,14 @@ def a_run(reader, budget=3, **options):
 
 
 def a_long_run(reader):
-    """Guided from step 20 on, as by default, with few programs to choose among."""
-    small = {"initial": 10, "warmup": 10, "full_update_every": 100, "pool_size": 2}
-    run = a_run(reader, 58, set=small)
+    """The default method, with more than 57 steps."""
+    run = a_run(reader, 30, method=None, max_evals=60, set={"initial": 20})
     reader.stand_ins["p3fa"] = run.best.id[:6]
     shutil.copy(run.best.path, "my_copy_of_best.py")
 
 
 def a_study(_):
-    _study("main", tasks=["my_task.py"], seeds=1, budget=2, **quick())
+    _study("main", tasks=["my_task.py"], seeds=1, budget=2, **QUICK_STUDY)
 
 
 def pools(_):
@@ -101,7 +101,7 @@ GIVEN = {
     "auditing.md": a_long_run,
     "gp-ucb.md": pools,
     "other-tools.md": other_tools_folders,
-    "report.md": a_run,
+    "report.md": partial(a_run, budget=5, method=None),
 }
 
 

@@ -34,7 +34,7 @@ def check(tmp_path, monkeypatch):
             assert old in text
             text = text.replace(old, new)
         path = write(tmp_path, "jobs.py", text + more)
-        return dgs.doctor(path, **{"sandbox": SANDBOX, "encoder": "ngrams"} | options)
+        return dgs.doctor(path, **{"sandbox": SANDBOX} | options)
 
     return check
 
@@ -182,9 +182,7 @@ def test_a_slow_task_is_warned_of_its_timeout_and_of_a_long_run(check):
 
 
 def test_a_task_whose_picks_must_fit_responds_too():
-    assert troubles(dgs.doctor("kp", sandbox=SANDBOX, encoder="ngrams", test_sets="none")) == {
-        "test set": "warning"
-    }
+    assert troubles(dgs.doctor("kp", sandbox=SANDBOX, test_sets="none")) == {"test set": "warning"}
 
 
 WHOLE_FILE = INITIAL.replace("def height(x):", "SLOPE = 0.5\ndef height(x):").replace(
@@ -205,7 +203,7 @@ WHOLE_FILE = WHOLE_FILE.replace("# EVOLVE-BLOCK-END", "def unused():\n    pass\n
     ids=["llm4ad", "a class", "no seed", "openevolve", "a whole file"],
 )
 def test_another_tools_task_is_checked_as_far_as_it_can_be(files, passed, doubted, tmp_path):
-    checkup = dgs.doctor(folder_of(tmp_path, files), sandbox=SANDBOX, encoder="ngrams")
+    checkup = dgs.doctor(folder_of(tmp_path, files), sandbox=SANDBOX)
     assert checkup.ok and KEY not in describe(checkup)
     assert {checkup[name].status for name in passed} == {"ok"}
     assert {checkup[name].status for name in doubted} == {"warning"}
@@ -213,7 +211,7 @@ def test_another_tools_task_is_checked_as_far_as_it_can_be(files, passed, doubte
 
 
 def test_the_forecast_follows_another_tools_config(tmp_path):
-    checkup = dgs.doctor(folder_of(tmp_path, OPENEVOLVE), sandbox=SANDBOX, encoder="ngrams")
+    checkup = dgs.doctor(folder_of(tmp_path, OPENEVOLVE), sandbox=SANDBOX)
     assert checkup.timeout == 9 and "for 12 samples" in checkup["run"].message
     assert "checkpoint_interval" in checkup["settings"].message
 
@@ -233,7 +231,7 @@ def test_the_forecast_asks_for_no_completion_and_shows_no_secret(check):
 @pytest.mark.parametrize(("models", "words"), [(status(401), "rejected the key"), (drop(), "")])
 def test_an_endpoint_that_is_of_no_use_fails_with_status_1(models, words):
     with ScriptedEndpoint(lambda index, body: "unused", models=models) as endpoint:
-        checkup = dgs.doctor(llm=MODEL, base_url=endpoint.url, sandbox=SANDBOX, encoder="ngrams")
+        checkup = dgs.doctor(llm=MODEL, base_url=endpoint.url, sandbox=SANDBOX)
     assert troubles(checkup) == {"endpoint": "failed", "spend": "warning"}
     assert checkup.exit_status == 1 and words in checkup["endpoint"].message
     assert checkup.cost_usd is None and "price is unknown" in checkup["spend"].message
@@ -241,9 +239,9 @@ def test_an_endpoint_that_is_of_no_use_fails_with_status_1(models, words):
 
 def test_without_a_task_each_sandbox_is_tried(tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no.sock")
-    checkup = dgs.doctor(encoder="ngrams")
+    checkup = dgs.doctor()
     assert (troubles(checkup), checkup.sandbox) == ({"docker": "warning"}, "local")
-    checkup = dgs.doctor(sandbox="docker", encoder="ngrams")
+    checkup = dgs.doctor(sandbox="docker")
     assert (troubles(checkup), checkup.exit_status) == ({"sandbox": "failed"}, 1)
     checkup = dgs.doctor(sandbox="none", encoder="ngram")
     assert troubles(checkup) == {"sandbox": "warning", "encoder": "failed"}
@@ -261,14 +259,14 @@ def never_asks(heuristic, sizes):
 def test_a_fault_in_a_task_of_live_objects_names_the_line_that_the_user_wrote(workspace):
     parts = {"heuristic": first_come, "evaluate": never_asks, "train": [[1, 2], [4, 3]]}
     task = dgs.task(description="Pick a size.", workspace=workspace, **parts)
-    message = dgs.doctor(task, sandbox=SANDBOX, encoder="ngrams")["response"].message
+    message = dgs.doctor(task, sandbox=SANDBOX)["response"].message
     assert "never called" in message and str(workspace) not in message
     assert "test_doctor.py" in message and str(never_asks.__code__.co_firstlineno) in message
 
 
 def test_the_command_prints_a_failure_as_plain_text_with_status_2(tmp_path):
     path = write(tmp_path, "jobs.py", JOBS + "raise ValueError('\\x1b[2J')\n")
-    finished = dgs_cli("doctor", path, "--encoder", "ngrams")
+    finished = dgs_cli("doctor", path)
     assert finished.status == 2 and finished.out.startswith("failed  task")
     assert f"{path}:{JOBS.count(chr(10)) + 1}:" in finished.out and "\x1b" not in finished.out
 

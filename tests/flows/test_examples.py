@@ -28,15 +28,15 @@ def read(name, folder, text):
     ("name", "budget"), [("job_shop", 30), ("cache_eviction", 30), ("autoscaling", 60)]
 )
 def test_a_short_search_beats_the_seed_on_train_and_test(name, budget, workspace):
-    options = {"encoder": "ngrams", "engine": "inline", "sandbox": SANDBOX}
+    options = {"engine": "inline", "sandbox": SANDBOX}
     run = dgs.run(EXAMPLES / name, budget=budget, workspace=workspace, **options)
-    assert (run.method, run.generator) == ("dgs", "built-in") and run.valid > 0.9 * budget
+    assert (run.method, run.generator) == ("dgs-plus", "built-in") and run.valid > 0.9 * budget
     assert run.best.score > run.seed_score
     assert run.best.test_scores["test"] > run.seed_test_scores["test"]
 
 
 def test_the_job_shop_passes_every_check_with_its_starts_and_its_chart():
-    checkup = dgs.doctor(EXAMPLES / "job_shop", sandbox=SANDBOX, encoder="ngrams")
+    checkup = dgs.doctor(EXAMPLES / "job_shop", sandbox=SANDBOX)
     statuses = {check.name: check.status for check in checkup.checks if check.name != "sandbox"}
     assert set(statuses.values()) == {"ok"} and {"starts", "draw"} <= set(statuses)
 

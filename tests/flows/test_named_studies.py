@@ -16,7 +16,7 @@ from dgs_core.stages import SCORE_ACTIONS
 from dgs_core.store.workspace import Workspace
 from support.cli import dgs_cli
 from support.endpoint import ScriptedEndpoint
-from support.runs import SANDBOX, SHORT, history, quick, reply
+from support.runs import QUICK_STUDY, SANDBOX, SHORT, history, reply
 from support.studies import PAID, answer, cost_billed, write_study
 
 
@@ -31,7 +31,7 @@ def named(task_file, workspace, no_figures):
     def run(study, **options):
         usual = {"tasks": [task_file], "seeds": 1, "budget": 2, "workspace": workspace}
         try:
-            return dgs.study(study, **quick(**usual | options))
+            return dgs.study(study, **QUICK_STUDY | usual | options)
         except dgs.StudyFailed as failed:
             return failed.study
 
@@ -132,7 +132,7 @@ def test_forecasts_are_those_on_record_before_the_child(named, workspace):
 def test_the_knapsack_optimum_holds_for_the_standard_instances_alone():
     def optima(**options):
         (found,) = dgs.eval("kp", sandbox=SANDBOX, set=options)
-        return known_optima(Settings("kp"), {TRAIN: found.score})
+        return known_optima(Settings("kp", "dgs"), {TRAIN: found.score})
 
     assert optima() == {TRAIN: 40.188994810}
     assert optima(**{"options.data_seed": 1}) == {}

@@ -28,7 +28,7 @@ def test_the_command_that_new_suggests_passes_every_check(tmp_path):
 
 
 def test_a_short_search_improves_on_the_new_tasks_seed(workspace):
-    run = dgs.run(dgs.new("jobs"), workspace=workspace, **quick(budget=25, method="hill-climb"))
+    run = dgs.run(dgs.new("jobs"), workspace=workspace, **quick(budget=25, method=None))
     assert run.valid == 25
     assert run.best.score > run.seed_score
     assert run.best.test_scores["test"] > run.seed_test_scores["test"]
@@ -39,7 +39,7 @@ def test_the_optional_parts_work_once_their_comment_marks_are_removed(tmp_path):
     head, mark, optional = path.read_text().partition("# The rest is optional")
     path.write_text(head + mark + re.sub(r"(?m)^#   ", "", optional))
     (tmp_path / "week.csv").write_text("duration,due,weight\n4,5,1\n2,6,3\n3,4,2\n6,9,5\n")
-    checkup = dgs.doctor(path, test=["week.csv"], sandbox=SANDBOX, encoder="ngrams")
+    checkup = dgs.doctor(path, test=["week.csv"], sandbox=SANDBOX)
     assert checkup.ok and checkup.timeout == 10
     assert checkup["starts"].message.startswith("most_weight_per_hour scores")
     assert "FEATURES: due, weight_per_hour, slack." in checkup["generator"].message

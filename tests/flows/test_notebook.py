@@ -7,7 +7,7 @@ import pytest
 import dgs
 from support.cli import dgs_cli
 from support.notebook import error_of, notebook_in
-from support.runs import QUICK, SANDBOX, course
+from support.runs import QUICK_STUDY, SANDBOX, course
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
@@ -47,7 +47,7 @@ DEFINE = """
 def kernel(tmp_path_factory, served_workspace):
     folder = tmp_path_factory.mktemp("notebook")
     with notebook_in(folder, DGS_WORKSPACE=str(served_workspace)) as opened:
-        opened.run(f"import dgs\nQUICK = {QUICK!r}")
+        opened.run(f"import dgs\nQUICK = {QUICK_STUDY | {'set': {'initial': 3}}!r}")
         yield opened
 
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:(These settings of the task|The 
 
 def test_the_built_in_generator_improves_an_llm4ad_task(tmp_path, workspace):
     task = folder_of(tmp_path, LLM4AD)
-    run = dgs.run(task, workspace=workspace, **quick(method="eoh", budget=12))
+    run = dgs.run(task, workspace=workspace, **quick(method=None, budget=12, max_evals=20))
     assert run.best.score > run.seed_score
     assert dgs.eval(task, run.best.path, sandbox=SANDBOX)[0].score == run.best.score
     assert dgs.replay(run.run_id, workspace=workspace).identical
@@ -32,7 +32,7 @@ def test_where_the_built_in_generator_cannot_write_the_run_says_so_first(
 
 
 @pytest.mark.parametrize(
-    "method", ["dgs", "funsearch", "eoh", "reevo", "mcts-ahd", "hill-climb", "iid", "h1"]
+    "method", [None, "dgs", "funsearch", "eoh", "reevo", "mcts-ahd", "hill-climb", "iid", "h1"]
 )
 def test_every_method_copes_with_a_task_that_has_no_seed(tmp_path, workspace, method):
     def guesses(index, body):
@@ -46,7 +46,7 @@ def test_every_method_copes_with_a_task_that_has_no_seed(tmp_path, workspace, me
     assert -3 <= run.best.score <= 0
 
 
-@pytest.mark.parametrize("method", ["eoh", "funsearch"])
+@pytest.mark.parametrize("method", [None, "eoh", "funsearch"])
 def test_an_openevolve_task_grows_by_edits_and_its_key_is_stored_nowhere(
     tmp_path, workspace, method
 ):
@@ -78,5 +78,7 @@ def test_the_built_in_generator_writes_into_an_evolve_block(tmp_path, workspace)
     task = folder_of(
         tmp_path, OPENEVOLVE, {"initial_program.py": program, "evaluator.py": evaluator}
     )
-    run = dgs.run(task, workspace=workspace, **quick(method="eoh", budget=8))
-    assert (run.valid, run.best.score > run.seed_score) == (8, True)
+    run = dgs.run(task, workspace=workspace, **quick(method=None, budget=8, max_evals=16))
+    assert (run.valid, run.best.score > run.seed_score) == (8, True) and run.free_edits
+    for child in history(workspace, run.run_id).candidates.values():
+        assert regions.split(child.program.code).fixed == regions.split(program).fixed

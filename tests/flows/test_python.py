@@ -16,7 +16,7 @@ from dgs.cli.commands import COMMANDS
 from dgs.cli.parser import command_parser
 from dgs_core.configure import full_name
 from support.endpoint import ScriptedEndpoint
-from support.runs import QUICK, SANDBOX, TASK, paid, quick, reply
+from support.runs import QUICK, QUICK_STUDY, SANDBOX, TASK, paid, quick, reply
 from support.task_files import write
 
 # How a result is printed, and the modes of `schedule` that are functions of their own.
@@ -173,7 +173,7 @@ def test_tables_of_runs_and_scores_hold_the_results(bought, task_file, tmp_path)
 def test_the_table_of_an_offline_study_has_a_row_for_each_representation(bought, task_file):
     run, workspace = bought
     design = {"starts": 2, "initial": 2, "reveals": 1, "workspace": workspace}
-    result = dgs.gp_ucb(task_file, run.run_id, **design, **QUICK | {"set": None})
+    result = dgs.gp_ucb(task_file, run.run_id, **design, **QUICK_STUDY | {"set": None})
     finals = dgs.table(result).set_index("representation").final.to_dict()
     assert finals == result.table.iloc[-1].to_dict() != {}
 

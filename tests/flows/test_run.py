@@ -57,9 +57,9 @@ def test_every_built_in_task_runs_through_a_guided_step(task, workspace):
 
 
 @needs_docker
-def test_the_defaults_are_modernbert_and_docker_and_they_replay(task_file, workspace):
-    run = dgs.run(task_file, budget=22, engine="inline", workspace=workspace)
-    assert (run.method, run.sandbox) == ("dgs", "docker")
+def test_the_papers_method_takes_modernbert_and_docker_and_it_replays(task_file, workspace):
+    run = dgs.run(task_file, method="dgs", budget=22, engine="inline", workspace=workspace)
+    assert run.sandbox == "docker"
     assert b"ModernBERT" in bytes(history(workspace, run.run_id).staged[20, "encode", 0].result)
     assert dgs.replay(run.run_id, workspace=workspace).identical
 

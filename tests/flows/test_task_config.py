@@ -21,7 +21,7 @@ def folder_for(endpoint, parent):
 def run(folder, workspace, **options):
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        usual = {"method": "iid", "engine": "inline", "sandbox": SANDBOX, "workspace": workspace}
+        usual = {"engine": "inline", "sandbox": SANDBOX, "workspace": workspace}
         return dgs.run(folder, **usual, **options), [str(each.message) for each in said]
 
 

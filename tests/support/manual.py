@@ -19,6 +19,9 @@ from markdown_it import MarkdownIt
 import dgs
 from dgs.cli.commands import COMMANDS
 from dgs.cli.parser import parse
+from dgs_core.config import DEFAULT_METHOD
+from dgs_core.store.workspace import Workspace
+from dgs_core.summary import run_name
 from dgs_evaluators.loading import BUILT_IN_TASKS
 from support.runs import SANDBOX
 
@@ -156,6 +159,8 @@ def cheaper(command, arguments):
     savings = {"encoder": "ngrams", "engine": "inline", "sandbox": SANDBOX}
     if command not in _COSTLY:
         return arguments | ({"sandbox": SANDBOX} if arguments.get("evaluate") else {})
+    if command in ("run", "doctor") and arguments.get("method") in (None, DEFAULT_METHOD):
+        del savings["encoder"]  # its own needs no download
     accepted = inspect.signature(getattr(dgs, command.replace("-", "_"))).parameters
     savings = {k: v for k, v in savings.items() if k in accepted or command == "study"}
     if command == "run":
@@ -165,7 +170,8 @@ def cheaper(command, arguments):
     elif command == "resume":
         savings["budget"] = dgs.show(arguments["run"]).samples + 1
     elif command == "rerun":
-        savings["budget"] = arguments["from_step"] + 1
+        kept = Workspace().find(run_name(arguments["run"])).history()
+        savings["budget"] = kept.samples_before(arguments["from_step"]) + 1
     elif command == "study":
         savings |= {"budget": 2, "seeds": 1, "tasks": ["my_task.py"]}
     elif command == "gp-ucb":

@@ -59,7 +59,9 @@ def gp_ucb(
             f"{idle[0]} has no effect on this study. It takes --starts, --reveals and --initial, "
             f"and the settings {', '.join(SETTINGS[1:])}, options.NAME and surrogate.NAME."
         )
-    settings, design = to_settings(values), _design(starts=starts, reveals=reveals, initial=initial)
+    # The representation that is learned here is the paper's, and so is its encoder.
+    settings = to_settings(values | {"method": "dgs"})
+    design = _design(starts=starts, reveals=reveals, initial=initial)
     if settings.encoder in (AUTO, BEHAVIOUR):
         raise InputError(
             "This study always includes behaviour. --encoder names one that reads text."

@@ -56,7 +56,7 @@ def run(
     """
     from dgs.launch import start
     from dgs.task_config import with_task_config
-    from dgs_core.configure import read_config, to_settings
+    from dgs_core.configure import check_felt, read_config, to_settings
 
     values = read_config(Path(config)) if config else {}
     values |= given_values(
@@ -79,7 +79,9 @@ def run(
         concurrency=concurrency,
     )
     values = with_default_endpoint(with_task_config(values))
-    return start(to_settings(values), launch_of(values, workspace, progress, engine, dask))
+    settings = to_settings(values)
+    check_felt(values, settings.method)
+    return start(settings, launch_of(values, workspace, progress, engine, dask))
 
 
 @attended
@@ -138,7 +140,7 @@ def rerun(
     workspace: StrPath | None = None,
     progress: Progress | None = None,
 ) -> RunSummary:
-    """Fork a run, keeping its first `from_step` samples and that step's stages before `stage`."""
+    """Fork a run, keeping its first `from_step` steps and that step's stages before `stage`."""
     folder = Workspace(workspace).find(run_name(run))
     from dgs.launch import fork
 

@@ -104,7 +104,7 @@ def doctor(
     """
     from dgs.checkup.examination import examine
     from dgs.task_config import with_task_config
-    from dgs_core.configure import read_config, to_settings
+    from dgs_core.configure import check_felt, read_config, to_settings
 
     values = {"task": ""} | (read_config(Path(config)) if config else {})
     values |= given_values(
@@ -126,4 +126,6 @@ def doctor(
         concurrency=concurrency,
     )
     values = with_default_endpoint(with_task_config(values) if values["task"] else values)
-    return examine(to_settings(values), values.get("llm.base_url"))
+    settings = to_settings(values)
+    check_felt(values, settings.method)
+    return examine(settings, values.get("llm.base_url"))

@@ -45,7 +45,7 @@ def check_encoder(checkup: Checkup, settings: Settings) -> None:
         if not uses_encoder(settings):
             note.ok("This method and budget need none.")
         elif encoder.is_at_hand:
-            note.ok(f"{settings.encoder} is at hand.")
+            note.ok(f"{settings.encoder} needs no download.")
         else:
             note.warn(
                 f"The first run will download {settings.encoder} from Hugging Face. "

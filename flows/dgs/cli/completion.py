@@ -53,7 +53,7 @@ def _completers() -> dict[str, Any]:
         "file": _names_or_files("studies", NAMED_STUDIES),
         "files": shtab.FILE,
         "--method": _names_or_files("methods", PRESETS),
-        "--encoder": _names_or_files("encoders", ["modernbert", "ngrams", "behaviour"]),
+        "--encoder": _names_or_files("encoders", ["auto", "ngrams", "behaviour", "modernbert"]),
         "--workspace": shtab.DIRECTORY,
     }
 
@@ -65,7 +65,7 @@ def _choices() -> dict[str, Iterable[str]]:
         "--engine": ENGINES,
         "--split": ("train", "test"),
         "--stage": STAGE_NAMES,
-        "--set": [f"{name}=" for name in values_of(Settings(task="")) if name != "task"],
+        "--set": [f"{name}=" for name in values_of(Settings("", "")) if name != "task"],
     }
 
 

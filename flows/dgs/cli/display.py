@@ -11,6 +11,7 @@ from rich.text import Text
 
 from dgs.progress import Progress
 from dgs_core.export import format_score
+from dgs_core.methods import makes_edits
 from dgs_core.plurals import counted
 from dgs_core.report.plain import printable
 from dgs_core.report.words import spend
@@ -19,10 +20,20 @@ from dgs_core.store.history import History
 _SECONDS_BETWEEN_LOG_LINES = 15
 
 
+def _share_done(history: History) -> float:
+    """Free edits go on after the last sample, until the evaluations are spent."""
+    settings = history.settings
+    samples = len(history.curve) / settings.budget
+    evaluations = history.evaluations / (settings.max_evals or settings.budget)
+    if not makes_edits(settings):
+        return max(samples, evaluations) if settings.max_evals else samples
+    return evaluations if settings.max_evals else min(samples, evaluations)
+
+
 class LiveDisplay(Progress):
     def __init__(self) -> None:
         self._phase = ""
-        self._watched: tuple[History, int, float] | None = None
+        self._watched: tuple[History, float, float] | None = None
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, get_renderable=self._line, transient=True)
         self._closed = threading.Event()
@@ -42,7 +53,7 @@ class LiveDisplay(Progress):
         self._phase = text
 
     def watch(self, history: History) -> None:
-        self._watched = history, len(history.curve), time.monotonic()
+        self._watched = history, _share_done(history), time.monotonic()
         self._say(f"Run {history.run_id}. Ctrl-C stops it, and `dgs resume` goes on.")
 
     def warn(self, text: str) -> None:
@@ -61,13 +72,13 @@ class LiveDisplay(Progress):
     def _parts(self) -> list[str]:
         if self._watched is None:
             return [self._phase]
-        history, samples_at_start, start = self._watched
+        history, done_at_start, start = self._watched
         samples, budget = len(history.curve), history.settings.budget
         best = format_score(history.best.score) if history.best else "none"
-        parts = [
-            f"{self._phase} {samples}/{budget}",
-            f"best {best} (seed {format_score(history.started.seed_evaluation.score)})",
-        ]
+        parts = [f"{self._phase} {samples}/{budget}"]
+        if edits := max(len(history.candidates) - samples, 0):
+            parts.append(f"+ {counted(edits, 'free edit')}")
+        parts.append(f"best {best} (seed {format_score(history.started.seed_evaluation.score)})")
         parts += [f"valid {history.valid / samples:.0%}"] if samples else []
         accounts = history.accounts
         is_paid = history.settings.llm.model is not None
@@ -75,7 +86,7 @@ class LiveDisplay(Progress):
         parts += (
             [f"{counted(accounts.unanswered, 'call')} unanswered"] if accounts.unanswered else []
         )
-        if samples_at_start < samples < budget:
-            pace = (time.monotonic() - start) / (samples - samples_at_start)
-            parts.append(f"{timedelta(seconds=round(pace * (budget - samples)))} left")
+        if done_at_start < (done := _share_done(history)) < 1:
+            pace = (time.monotonic() - start) / (done - done_at_start)
+            parts.append(f"{timedelta(seconds=round(pace * (1 - done)))} left")
         return parts

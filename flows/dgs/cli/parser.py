@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
+from dgs_core.config import DEFAULT_METHOD
 from dgs_core.errors import InputError, unknown_name
 
 _FILES: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
@@ -30,7 +31,8 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--list": {"action": "store_true", "help": "list the schedules"},
     "--remove": {"metavar": "NAME", "help": "remove a schedule"},
     "--method": {
-        "help": "dgs (default), dgs-plus, funsearch, eoh, reevo, mcts-ahd, and more in the docs"
+        "help": f"{DEFAULT_METHOD} (default), dgs (the paper's), funsearch, eoh, reevo, mcts-ahd, "
+        "and more in the docs"
     },
     "--llm": {
         "metavar": "MODEL",
@@ -42,7 +44,8 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--max-tokens": {"metavar": "N", "help": "cap on the LLM's tokens"},
     "--max-cost": {"metavar": "USD", "help": "cap on the LLM's cost"},
     "--encoder": {
-        "help": "modernbert (default), ngrams, behaviour, or a Hugging Face model or its folder"
+        "help": "auto (default of dgs-plus), modernbert (of the others), ngrams, behaviour, or a "
+        "Hugging Face model or its folder"
     },
     "--sandbox": {"help": "auto (default), docker, local or none"},
     "--timeout": {"metavar": "SECONDS", "help": "a program's CPU time on the training set"},
@@ -50,14 +53,14 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--test": {**_FILES, "help": "your own test instances"},
     "--test-sets": {"metavar": "WHICH", "help": "default, full or none"},
     "--seed": {"metavar": "N", "help": "of the search's random choices (default 0)"},
-    "--concurrency": {"metavar": "W", "help": "samples in flight (default 1)"},
+    "--concurrency": {"metavar": "W", "help": "steps in flight (default 1)"},
     "--config": {"metavar": "FILE.toml", "help": "settings; other options win over them"},
     "--set": {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE", "help": "any setting"},
     "--engine": {"help": "prefect (default, tracked in MLflow) or inline (no servers)"},
     "--dask": {"metavar": "ADDRESS", "help": "the scheduler of a Dask cluster to work on"},
     "--split": {"default": "train", "help": "train (default) or test"},
     "--instances": {**_FILES, "help": "instance files, in place of a split"},
-    "--from-step": {"type": int, "required": True, "metavar": "K", "help": "samples to keep"},
+    "--from-step": {"type": int, "required": True, "metavar": "K", "help": "steps to keep"},
     "--stage": {"help": "also keep step K's stages before this one, such as evaluate"},
     "--format": {"choices": ["tree", "mermaid"], "default": "tree"},
     "--full": {"action": "store_true", "help": "every ancestor's prompt, reply, diff and links"},

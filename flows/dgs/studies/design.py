@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from dgs.api.searching import with_default_endpoint
 from dgs.studies.named import NAMED_STUDIES
-from dgs_core.config import Settings
-from dgs_core.configure import Values, named, read_toml, relative_to, to_settings
+from dgs_core.config import DEFAULT_METHOD, Settings
+from dgs_core.configure import Values, check_felt, named, read_toml, relative_to, to_settings
 from dgs_core.errors import InputError, unknown_name
 from dgs_core.methods import PRESETS, canonical_name, preset_named
 from dgs_core.store.workspace import StrPath
@@ -119,15 +119,20 @@ def _design(
     _refuse_axes(values, "")
     values = with_default_endpoint(values | given)
     tasks = tuple(_task(task, path.parent) for task in _texts(own.get("tasks"), "tasks", "tsp"))
-    listed = _texts(own.get("methods", "dgs"), "methods", "dgs")
+    listed = _texts(own.get("methods", DEFAULT_METHOD), "methods", DEFAULT_METHOD)
     labels = [m if m in variants else canonical_name(m, path.parent) for m in listed]
-    names = {label: variants.get(label, {"method": label}) for label in (*labels, *variants)}
+    first = next((label for label in labels if label not in variants), DEFAULT_METHOD)
+    names = {
+        label: {"method": first} | variants.get(label, {"method": label})
+        for label in (*labels, *variants)
+    }
     seeds = seeds or _seeds(own.get("seeds", 1), "seeds")
     if (cells := len(tasks) * len(names) * len(seeds)) > MAX_CELLS:
         raise InputError(
             f"The grid has {cells:,} cells, past the limit of {MAX_CELLS:,}. Split it."
         )
     methods = [_settings(label, values, varied) for label, varied in names.items()]
+    check_felt(values, *(settings.method for settings in methods))
     stem = re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", path.stem)).strip(".-")[:80]
     return Design(
         name or study_name(own.get("name", stem)),
@@ -144,6 +149,7 @@ def _settings(label: str, shared: Values, varied: Values) -> Settings:
     try:
         # A method's own settings win, or a shared beta would turn dgs-no-beta back into dgs.
         preset = preset_named(varied["method"]).settings
+        check_felt(varied, varied["method"])
         return to_settings(shared | preset | varied | {"task": ""})
     except InputError as error:
         if varied["method"] == label:
@@ -162,8 +168,8 @@ def _variants(tables: object, folder: Path) -> dict[str, Values]:
                 "signs of .+=- that are no method's name."
             )
         try:
-            values = {"method": "dgs"} | relative_to(folder, named(table))
-            if not isinstance(values["method"], str):
+            values = relative_to(folder, named(table))
+            if not isinstance(values.get("method", ""), str):
                 raise InputError('method takes one name, as in method = "dgs".')
             if fixed := [key for key in values if key.partition(".")[0] not in _VARIABLE]:
                 raise InputError(
