@@ -92,7 +92,8 @@ def test_instance_files_are_scored_in_their_own_units(files):
 
 def test_options_win_over_the_config_file_and_set_over_both(files):
     Path("run.toml").write_text('budget = 9\nseed = 4\nmethod = "dgs-no-rank"')
-    run = dgs.run("mine.py", config="run.toml", **quick(budget=2, seed=5, set={"seed": 6}))
+    options = quick(method=None, budget=2, seed=5, set={"seed": 6})
+    run = dgs.run("mine.py", config="run.toml", **options)
     assert (run.budget, run.seed, run.method) == (2, 6, "dgs-no-rank")
 
 

@@ -109,7 +109,7 @@ def test_bad_files_are_listed_and_copies_count_once(task_file, folder, workspace
 
 
 def test_a_runs_scores_are_reused_only_on_its_own_instances(task_file, workspace, tmp_path):
-    run = dgs.run(task_file, method="iid", budget=8, workspace=workspace, **quick())
+    run = dgs.run(task_file, budget=8, workspace=workspace, **quick(method="iid"))
     own = study(task_file, [run.run_id[:5], run.best.path], workspace, starts=1)
     count = own.pool.programs
     assert own.pool.scores_from == {"recorded": count} and own.pool.writers == {"built-in": count}
@@ -121,9 +121,9 @@ def test_a_runs_scores_are_reused_only_on_its_own_instances(task_file, workspace
 
 
 def test_only_the_built_in_generators_own_runs_are_trusted(task_file, folder, workspace, tmp_path):
-    free = dgs.run(task_file, method="iid", budget=1, workspace=workspace, **quick()).run_id
+    free = dgs.run(task_file, budget=1, workspace=workspace, **quick(method="iid")).run_id
     with ScriptedEndpoint(lambda number, _: reply(number) if number else "No.") as endpoint:
-        bought = dgs.run(task_file, method="iid", budget=6, workspace=workspace, **paid(endpoint))
+        bought = dgs.run(task_file, budget=6, workspace=workspace, **paid(endpoint, method="iid"))
     packed = dgs.pack(free, output=tmp_path, workspace=workspace)
     brief, place = load_task(str(task_file)).brief, Workspace(workspace)
     pools = [[free], [free, bought.run_id], [free, str(folder)], [str(packed)]]

@@ -30,6 +30,7 @@ def no_figures(monkeypatch):
 def named(task_file, workspace, no_figures):
     def run(study, **options):
         usual = {"tasks": [task_file], "seeds": 1, "budget": 2, "workspace": workspace}
+        options["set"] = SHORT | options.get("set", {})
         try:
             return dgs.study(study, **QUICK_STUDY | usual | options)
         except dgs.StudyFailed as failed:

@@ -193,6 +193,6 @@ def test_the_winner_loads_as_the_function_that_was_scored(bought):
 
 
 def test_a_repr_does_not_grow_with_the_run(task_file, workspace):
-    run = dgs.run(task_file, method="hill-climb", budget=40, workspace=workspace, **quick())
+    run = dgs.run(task_file, budget=40, workspace=workspace, **quick(method="hill-climb"))
     assert len(repr(run)) < 600 < len(repr(run.curve))
     assert run.run_id in repr(run) and repr(run.best.score) in repr(run)

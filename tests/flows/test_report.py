@@ -44,7 +44,7 @@ def report_of_one(tmp_path, task, answer):
     (path := tmp_path / "task.py").write_text(task)
     with ScriptedEndpoint(lambda *_: answer) as endpoint:
         try:
-            dgs.run(path, budget=1, method="iid", workspace=tmp_path, **paid(endpoint))
+            dgs.run(path, budget=1, workspace=tmp_path, **paid(endpoint, method="iid"))
         except dgs.RunFailed as failed:
             assert failed.run.valid == 0
     return dgs.report("latest", workspace=tmp_path)
@@ -177,7 +177,7 @@ def test_starts_are_the_users_own_and_no_calls(tmp_path):
     start = f"\ndef mine(now, duration, due, weight):\n    return {GOOD}\n\nSTARTS = [mine]\n"
     (task := tmp_path / "task.py").write_text(ALL_LATE + start)
     with ScriptedEndpoint(lambda *_: reply(0, "due")) as endpoint:
-        run = dgs.run(task, budget=2, method="iid", workspace=tmp_path, **paid(endpoint))
+        run = dgs.run(task, budget=2, workspace=tmp_path, **paid(endpoint, method="iid"))
     path = dgs.report(run, workspace=tmp_path)
     assert "The winner is one of your starting heuristics" in words_of(path, "result")
     own = texts_of(path)[run.best.id]
@@ -201,7 +201,7 @@ def test_a_fork_says_what_it_inherited_and_who_wrote_it(guided, tmp_path):
 
 @pytest.mark.parametrize("samples", [0, 2])
 def test_an_unfinished_run_is_running_or_stopped_and_untested(task_file, tmp_path, samples):
-    run = dgs.run(task_file, budget=2, method="eoh", workspace=tmp_path, **quick())
+    run = dgs.run(task_file, budget=2, workspace=tmp_path, **quick(method="eoh"))
     folder = Workspace(tmp_path).find(run.run_id)
     entries = list(JournalReader(folder.journal).read())
     commits = [n for n, entry in enumerate(entries) if isinstance(entry.event, Committed)]
@@ -217,7 +217,7 @@ def test_an_unfinished_run_is_running_or_stopped_and_untested(task_file, tmp_pat
 
 
 def test_the_download_is_the_exported_file_unless_that_was_edited(task_file, tmp_path):
-    run = dgs.run(task_file, budget=2, method="iid", workspace=tmp_path, **quick())
+    run = dgs.run(task_file, budget=2, workspace=tmp_path, **quick(method="iid"))
     winner = Workspace(tmp_path).find(run.run_id).winner
     assert downloaded(dgs.report(winner, workspace=tmp_path)) == winner.read_bytes()
     winner.write_text(winner.read_text() + "raise SystemExit\n")
