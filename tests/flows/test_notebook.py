@@ -70,7 +70,7 @@ def test_a_task_from_cells_runs_under_prefect_twice_and_goes_on_in_another_proce
         # Neither Prefect nor anything else prints. The one output is the progress.
         [shown] = notebook.run(search).outputs
     run_id = notebook.value("run.run_id").strip("'")
-    assert shown.data["text/plain"].startswith(f"Run {run_id}: 5/5  best -")
+    assert shown.data["text/plain"].startswith(f"Run {run_id}: 5/5  + 1 free edit  best -")
     assert notebook.value("run.best.score > run.seed_score") == "True"
 
     place = ("--workspace", served_workspace)
