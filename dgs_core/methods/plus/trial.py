@@ -1,5 +1,6 @@
 """How much of an evaluation a candidate gets: none, a part, or all."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ class Screen:
             # Known behaviour proves no known score, so it only goes to the back of the queue.
             return predicted - _BELOW_ANY_UTILITY
         usual = max(float(self.known.var(axis=0, dtype=np.float64).sum()), 1)
-        return round(predicted + _CURIOSITY * (nearest / usual) ** 0.5, 5)
+        return round(predicted + _CURIOSITY * math.sqrt(nearest / usual), 5)
 
 
 @dataclass(frozen=True)
