@@ -7,6 +7,8 @@ from benchmarks.evaluation import TEN_LINES
 from benchmarks.meters import DGS, command, scratch
 from support.endpoint import MODEL, ScriptedEndpoint, delay
 
+RUNS = (("dgs-plus", 8), ("dgs", 8), ("dgs", 1))
+
 
 def script(index, body):
     code = TEN_LINES["tsp"].replace("0.3", f"{index * 0.618 % 1:.4f}")
@@ -14,17 +16,17 @@ def script(index, body):
 
 
 def measure():
-    figures = {}
     with scratch(), ScriptedEndpoint(script) as endpoint:
         run = [DGS, "run", "tsp", "--llm", MODEL, "--base-url", endpoint.url, "--json"]
         command(*run, "--budget", 1)
-        for method in ("dgs", "dgs-plus"):
-            seconds = {}
-            for concurrency in (8, 1):
-                start = time.perf_counter()
-                done = json.loads(command(*run, "--method", method, "--concurrency", concurrency))
-                seconds[concurrency] = time.perf_counter() - start
-                assert done["valid"] == 200
-            figures |= {f"{method}_concurrency_{n}_s": taken for n, taken in seconds.items()}
-            figures[f"{method}_speed_up"] = seconds[1] / seconds[8]
-    return figures
+        figures = {f"{m}_concurrency_{n}_s": seconds(run, m, n) for m, n in RUNS}
+    return figures | {
+        "dgs_speed_up": figures["dgs_concurrency_1_s"] / figures["dgs_concurrency_8_s"]
+    }
+
+
+def seconds(run, method, concurrency):
+    start = time.perf_counter()
+    done = json.loads(command(*run, "--method", method, "--concurrency", concurrency))
+    assert done["valid"] == 200
+    return time.perf_counter() - start

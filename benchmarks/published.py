@@ -8,7 +8,7 @@ from statistics import fmean
 
 from benchmarks.half_cost import finished
 from dgs.equipment import open_bench
-from dgs_core.config import Settings
+from dgs_core.configure import to_settings
 from dgs_evaluators.loading import load_task
 
 # How the names of the test sets begin, over which a published figure is the mean.
@@ -19,7 +19,7 @@ def rows(name):
     task = load_task(name)
     sets = [each for each in task.test_sets("full") if each.name.startswith(SETS[name])]
     with open_bench(task, "auto", trusted=True) as bench:
-        evaluators = [bench.evaluator(Settings(), each) for each in sets]
+        evaluators = [bench.evaluator(to_settings({"task": name}), each) for each in sets]
         for plan in ("equal-budget", "large"):
             if runs := finished(plan, name).values():
                 codes = [Path(run.best.path).read_text() for run in runs]

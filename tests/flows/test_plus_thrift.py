@@ -83,6 +83,13 @@ def test_edits_follow_though_all_samples_were_in_flight_at_once(task_file, works
     assert dgs.replay(run, workspace=workspace).identical
 
 
+def test_samples_are_asked_for_together_so_that_slow_replies_overlap(task_file, workspace):
+    _, candidates, _ = search(task_file, workspace, usual, budget=32, max_evals=48, concurrency=8)
+    windows = {child.step // 8 for child in candidates if child.sample is not None}
+    assert len(candidates) > 64
+    assert len(windows) <= 6
+
+
 def test_no_prompt_forbids_the_idea_that_it_asks_to_build_on(task_file, workspace):
     _, _, prompts = search(task_file, workspace, usual, budget=24, max_evals=48)
     parts = [prompt.split("Do not repeat them:") for prompt in prompts if "Do not" in prompt]

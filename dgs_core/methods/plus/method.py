@@ -34,6 +34,7 @@ class _Search:
         self._guide, self._editor = Guide(context), Editor(context)
         self._arrivals = arrivals(context)
         self._repairs = 0
+        self._wants_samples = True
 
     def run(self) -> Iterator[Proposal]:
         while True:
@@ -55,8 +56,10 @@ class _Search:
 
         actions: list[Action] = []
         if pool and not (pace.samples and self._is_beginning()):
-            wants_a_sample = context.random("kind").random() < pace.chance_of_a_sample
-            actions = [] if wants_a_sample else self._edits(pool)
+            # One draw for a whole window: edits between slow replies would only hold places.
+            if context.step % context.settings.concurrency == 0:
+                self._wants_samples = context.random("kind").random() < pace.chance_of_a_sample
+            actions = [] if self._wants_samples else self._edits(pool)
             actions = actions or (self._samples(pool) if pace.samples else [])
         if not actions:
             return Proposal(Action("i1"), trial=self._unscreened(pool)) if pace.samples else None
