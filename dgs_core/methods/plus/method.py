@@ -59,7 +59,7 @@ class _Search:
             # One draw for a whole window: edits between slow replies would only hold places.
             if context.step % context.settings.concurrency == 0:
                 self._wants_samples = context.random("kind").random() < pace.chance_of_a_sample
-            actions = [] if self._wants_samples else self._edits(pool)
+            actions = [] if self._wants_samples and pace.samples else self._edits(pool)
             actions = actions or (self._samples(pool) if pace.samples else [])
         if not actions:
             return Proposal(Action("i1"), trial=self._unscreened(pool)) if pace.samples else None
