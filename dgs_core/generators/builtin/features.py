@@ -64,6 +64,8 @@ class Feature:
         """Its value in each call. The value joins that call's scope, for later features."""
         with np.errstate(all="raise", under="ignore"), warnings.catch_warnings():
             warnings.simplefilter("error")
+            # These come from whatever the garbage collector happens to free meanwhile.
+            warnings.simplefilter("ignore", ResourceWarning)
             for scope in scopes:
                 scope[self.name] = eval(self._code, scope)
         return [scope[self.name] for scope in scopes]
