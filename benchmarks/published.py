@@ -3,6 +3,7 @@
 python -m benchmarks.published
 """
 
+from fnmatch import fnmatch
 from pathlib import Path
 from statistics import fmean
 
@@ -11,13 +12,13 @@ from dgs.equipment import open_bench
 from dgs_core.configure import to_settings
 from dgs_evaluators.loading import load_task
 
-# How the names of the test sets begin, over which a published figure is the mean.
-SETS = {"tsp": "tsp50", "obp": "obp"}
+# The test sets over which a published figure is the mean.
+SETS = {"tsp": "tsp50", "obp": "obp*"}
 
 
 def rows(name):
     task = load_task(name)
-    sets = [each for each in task.test_sets("full") if each.name.startswith(SETS[name])]
+    sets = [each for each in task.test_sets("full") if fnmatch(each.name, SETS[name])]
     with open_bench(task, "auto", trusted=True) as bench:
         evaluators = [bench.evaluator(to_settings({"task": name}), each) for each in sets]
         for plan in ("equal-budget", "large"):
@@ -34,4 +35,5 @@ def rows(name):
 
 if __name__ == "__main__":
     print("| Task | Seeds | Spent | Train | Test (worst to best) |")
-    print(*(row for name in SETS for row in rows(name)), sep="\n")
+    for name in SETS:
+        print(*rows(name), sep="\n", flush=True)
