@@ -50,6 +50,7 @@ def pace_of(context: Context) -> Pace | None:
     if settings.max_evals:
         reserved = _LEAST_SHARE_OF_EDITS * affordable
     else:
+        # With no cap, these may exceed the aim. Else a task with nothing to save on would get none.
         reserved = _LEAST_SHARE_OF_EDITS * settings.budget - made
     edits = max(min(most_edits(settings) - made, max(affordable - samples, reserved)), 0)
     if settings.max_evals:

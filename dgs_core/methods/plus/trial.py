@@ -36,7 +36,7 @@ class Screen:
         predicted = float(self.utility.predict(vector[None])[0])
         nearest = float(np.square(self.known - vector).sum(axis=1).min())
         if not nearest:
-            # Known behaviour proves no known score, so it only goes to the back of the queue.
+            # Known behaviour proves no known score, so it ranks last instead of being a repeat.
             return predicted - _BELOW_ANY_UTILITY
         usual = max(float(self.known.var(axis=0, dtype=np.float64).sum()), 1)
         return round(predicted + _CURIOSITY * math.sqrt(nearest / usual), 5)
